@@ -1,0 +1,98 @@
+//! The command line: one file per subcommand.
+
+mod capture;
+mod check_config;
+mod completions;
+mod discovery;
+mod flags;
+mod gpu_kernels;
+mod hook;
+mod jobs;
+mod pause;
+mod probe;
+mod run;
+mod top;
+mod verify;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Serves memory bandwidth, energy and FLOPs from hardware counters, over Prometheus and OTLP.
+///
+/// Without a command it runs the agent, which needs no configuration.
+#[derive(Parser)]
+#[command(name = "hwc-exporter", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: flags::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what this machine has, what will be measured, and how to get the rest
+    Probe(probe::Args),
+    /// Check a config file and exit
+    CheckConfig(check_config::Args),
+    /// Write this machine's CPUID, topology and PMU files for a bug report
+    Capture(capture::Args),
+    /// Run kernels of known FLOPs and bytes, and compare with what is measured
+    Verify(verify::Args),
+    /// Decode an Intel Xeon's uncore discovery table
+    Discovery(discovery::Args),
+    /// Watch bandwidth, power, FLOPs and the busiest workloads
+    Top(top::Args),
+    /// Make the agent release every programmable counter
+    Pause(pause::Args),
+    /// Undo a pause
+    Resume(pause::Args),
+    /// List recorded jobs
+    Jobs(jobs::Args),
+    /// Tell the agent of a job, from a scheduler's prolog or epilog
+    Hook(hook::Args),
+    /// List the kernel descriptors of an AMD GPU code object
+    GpuKernels(gpu_kernels::Args),
+    /// Print shell completions
+    Completions(completions::Args),
+    /// Print the manual page
+    Man,
+}
+
+pub fn run() -> ExitCode {
+    let closed_pipe = |error: &anyhow::Error| {
+        let cause = error.root_cause().downcast_ref::<io::Error>();
+        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    };
+    match dispatch(Cli::parse()) {
+        Ok(status) => status,
+        Err(error) if closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "hwc-exporter: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
+    match command {
+        None => run::run(flags)?,
+        Some(Command::Probe(args)) => probe::run(args, &flags.config()?)?,
+        Some(Command::CheckConfig(args)) => check_config::run(args, flags)?,
+        Some(Command::Capture(args)) => capture::run(args, &flags.config()?)?,
+        Some(Command::Verify(args)) => return verify::run(args, &flags.config()?),
+        Some(Command::Discovery(args)) => discovery::run(args, &flags.config()?)?,
+        Some(Command::Top(args)) => top::run(args, &flags.config()?)?,
+        Some(Command::Pause(args)) => pause::pause(args, &flags.config()?)?,
+        Some(Command::Resume(args)) => pause::resume(args, &flags.config()?)?,
+        Some(Command::Jobs(args)) => jobs::run(args, &flags.config()?)?,
+        Some(Command::Hook(args)) => hook::run(args, &flags.config()?)?,
+        Some(Command::GpuKernels(args)) => gpu_kernels::run(args)?,
+        Some(Command::Completions(args)) => completions::completions(args)?,
+        Some(Command::Man) => completions::man()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,164 @@
+//! The config file. Every key is optional; `config/hwc-exporter.yaml` shows them all.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::catalog::event::CustomEvent;
+use crate::{export, workload, yaml};
+
+const INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(60);
+const MAX_CUSTOM_EVENTS: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    pub web: export::WebSettings,
+    pub otlp: export::OtlpSettings,
+    pub log: Log,
+    pub path: Paths,
+    pub state_dir: Option<PathBuf>,
+    pub detail: Detail,
+    pub sampling: Sampling,
+    pub measurements: Measurements,
+    #[serde(deserialize_with = "custom_events")]
+    pub events: Vec<CustomEvent>,
+    pub workloads: workload::Settings,
+    /// Only ever a flag or variable, so that no file left behind can turn real numbers into these.
+    #[serde(skip)]
+    pub simulate: Option<String>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Config> {
+        // A file of nothing but comments is a null document.
+        Ok(yaml::load::<Option<Config>>(path)?.unwrap_or_default())
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        self.state_dir.as_deref().unwrap_or(Path::new("/var/lib/hwc-exporter"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Log {
+    pub level: LogLevel,
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    #[serde(alias = "logfmt")]
+    #[value(alias = "logfmt")]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Paths {
+    pub sysfs: PathBuf,
+    pub procfs: PathBuf,
+    /// By default `fs/cgroup` under `sysfs`.
+    pub cgroupfs: Option<PathBuf>,
+    /// By default `/etc/hwc-exporter/profiles`, which need not exist.
+    pub profiles: Option<PathBuf>,
+}
+
+impl Default for Paths {
+    fn default() -> Paths {
+        Paths { sysfs: "/sys".into(), procfs: "/proc".into(), cgroupfs: None, profiles: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Detail {
+    #[default]
+    Socket,
+    L3,
+    Cpu,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sampling {
+    #[serde(deserialize_with = "interval")]
+    pub interval: Duration,
+    pub readers: Readers,
+    /// Read `isolated` and `nohz_full` CPUs from another CPU, which interrupts them.
+    pub read_isolated_cpus: bool,
+}
+
+impl Default for Sampling {
+    fn default() -> Sampling {
+        let interval = Duration::from_secs(10);
+        Sampling { interval, readers: Readers::Pinned, read_isolated_cpus: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Readers {
+    Pinned,
+    Single,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Measurements {
+    /// What to count even though it has to multiplex.
+    pub enable: Vec<serde_saphyr::Spanned<String>>,
+    pub disable: Vec<serde_saphyr::Spanned<String>>,
+}
+
+impl Measurements {
+    pub fn enables(&self, name: &str) -> bool {
+        self.enable.iter().any(|entry| entry.value == name)
+    }
+
+    pub fn disables(&self, name: &str) -> bool {
+        self.disable.iter().any(|entry| entry.value == name)
+    }
+}
+
+fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let interval = yaml::duration(input)?;
+    if !INTERVALS.contains(&interval) {
+        // The upper bound keeps two wraps of an energy register out of one interval.
+        return Err(D::Error::custom("the interval must be from 100ms to 1m"));
+    }
+    Ok(interval)
+}
+
+fn custom_events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<CustomEvent>, D::Error> {
+    let events = Vec::<CustomEvent>::deserialize(input)?;
+    if events.len() > MAX_CUSTOM_EVENTS {
+        return Err(D::Error::custom(format!("at most {MAX_CUSTOM_EVENTS} events can be given")));
+    }
+    for (index, event) in events.iter().enumerate() {
+        let CustomEvent { pmu, name, .. } = event;
+        if events[..index].iter().any(|earlier| earlier.pmu == *pmu && earlier.name == *name) {
+            return Err(D::Error::custom(format!("the event {pmu}/{name}/ is given twice")));
+        }
+    }
+    Ok(events)
+}

@@ -1,0 +1,3 @@
+pub mod cpu_list;
+pub mod cpuid;
+pub mod files;

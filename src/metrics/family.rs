@@ -1,0 +1,170 @@
+//! The one table of metric families. Names and labels here are a public contract.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+pub struct Description {
+    pub kind: Kind,
+    /// As Prometheus stores it, `_total` included.
+    pub name: &'static str,
+    /// Together with `otlp_unit`, this translates to exactly `name`.
+    pub otlp_name: &'static str,
+    pub otlp_unit: &'static str,
+    /// In exported order. `l3` and `cpu` appear only at that `--detail`.
+    pub labels: &'static [&'static str],
+    pub help: &'static str,
+}
+
+macro_rules! families {
+    ($($id:ident: $kind:ident $name:literal $otlp_name:literal $otlp_unit:literal
+        [$($label:ident)*] $help:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Family { $($id),* }
+
+        impl Family {
+            pub const ALL: &[Family] = &[$(Family::$id),*];
+
+            pub fn describe(self) -> &'static Description {
+                match self {
+                    $(Family::$id => &Description {
+                        kind: Kind::$kind,
+                        name: $name,
+                        otlp_name: $otlp_name,
+                        otlp_unit: $otlp_unit,
+                        labels: &[$(stringify!($label)),*],
+                        help: $help,
+                    }),*
+                }
+            }
+        }
+    };
+}
+
+families! {
+    Cycles: Counter "hwc_cpu_cycles_total" "hwc.cpu.cycles" "{cycle}" [socket l3 cpu]
+        "Core clock cycles. A halted CPU counts none.";
+    Instructions: Counter "hwc_cpu_instructions_total" "hwc.cpu.instructions" "{instruction}" [socket l3 cpu]
+        "Instructions retired.";
+    ActiveSeconds: Counter "hwc_cpu_active_seconds_total" "hwc.cpu.active" "s" [socket l3 cpu]
+        "Time that logical CPUs were not idle.";
+    Flops: Counter "hwc_cpu_flops_total" "hwc.cpu.flops" "{flop}" [socket l3 cpu precision]
+        "Floating-point operations, a fused multiply-add counting two.";
+    FlopRate: Gauge "hwc_cpu_flops_per_second" "hwc.cpu.flops_per_second" "{flop_per_second}" [socket l3 cpu precision]
+        "Mean FLOP rate over about the last sampling interval.";
+    PeakFlops: Gauge "hwc_cpu_peak_flops_per_cycle" "hwc.cpu.peak_flops_per_cycle" "{flop_per_cycle}" [socket precision]
+        "Most FLOPs that all online cores of a socket can do together in one cycle.";
+    OnlineCpus: Gauge "hwc_online_cpus" "hwc.online_cpus" "{cpu}" [socket]
+        "Logical CPUs online.";
+    BranchMisses: Counter "hwc_cpu_branch_misses_total" "hwc.cpu.branch_misses" "{branch}" [socket l3 cpu]
+        "Mispredicted branches retired.";
+    Topdown: Counter "hwc_cpu_topdown_slots_total" "hwc.cpu.topdown_slots" "{slot}" [socket l3 cpu category]
+        "Pipeline slots by top-down level 1 category.";
+    AmxBusyCycles: Counter "hwc_cpu_amx_busy_cycles_total" "hwc.cpu.amx_busy_cycles" "{cycle}" [socket l3 cpu]
+        "Cycles in which the AMX unit was busy. Its share of all cycles is its share of active time.";
+    MemoryFills: Counter "hwc_cpu_memory_fills_total" "hwc.cpu.memory_fills" "{line}" [socket l3 cpu]
+        "Cache lines that cores fetched from beyond the last level. Memory traffic is shared among workloads by these.";
+    CoreCstate: Counter "hwc_core_cstate_seconds_total" "hwc.core.cstate" "s" [socket l3 cpu state]
+        "Time that physical cores spent in a sleep state.";
+    PackageCstate: Counter "hwc_package_cstate_seconds_total" "hwc.package.cstate" "s" [socket state]
+        "Time that a package spent in a sleep state.";
+
+    MemoryIo: Counter "hwc_memory_io_bytes_total" "hwc.memory.io" "By" [socket memory direction source]
+        "Memory traffic, measured at the memory controllers or the fabric.";
+    MemoryBandwidth: Gauge "hwc_memory_bandwidth_bytes_per_second" "hwc.memory.bandwidth" "By/s" [socket memory direction source]
+        "Mean measured memory traffic over about the last sampling interval.";
+    MemoryBursts: Histogram "hwc_memory_burst_bytes_per_second" "hwc.memory.burst" "By/s" [socket]
+        "Measured memory bandwidth, observed once per sampling interval where that is at most a second.";
+    MemoryEstimatedIo: Counter "hwc_memory_estimated_io_bytes_total" "hwc.memory.estimated_io" "By" [socket memory direction source]
+        "An estimate of memory traffic, only where nothing measures it.";
+    MemoryNumaIo: Counter "hwc_memory_numa_io_bytes_total" "hwc.memory.numa_io" "By" [socket locality direction]
+        "Traffic to a socket's memory, by whether the request came from that socket or another.";
+    CacheRequests: Counter "hwc_cache_requests_total" "hwc.cache.requests" "{request}" [socket level]
+        "Requests to a cache level.";
+    CacheMisses: Counter "hwc_cache_misses_total" "hwc.cache.misses" "{request}" [socket level]
+        "Requests that missed a cache level.";
+    MissWaitCycles: Counter "hwc_cache_miss_wait_cycles_total" "hwc.cache.miss_wait_cycles" "{cycle}" [socket level]
+        "Uncore cycles that timed misses waited. Divide by timed misses and by the uncore clock for latency.";
+    MissWaitSeconds: Counter "hwc_cache_miss_wait_seconds_total" "hwc.cache.miss_wait" "s" [socket level]
+        "Time that timed misses waited, where the hardware counts time and not cycles. Divide by timed misses for latency.";
+    TimedMisses: Counter "hwc_cache_timed_misses_total" "hwc.cache.timed_misses" "{request}" [socket level]
+        "Cache misses whose wait was measured.";
+    UncoreCycles: Counter "hwc_uncore_cycles_total" "hwc.uncore.cycles" "{cycle}" [socket]
+        "Uncore clock cycles. Divide by hwc_uncore_observed_seconds_total for the clock.";
+    UncoreSeconds: Counter "hwc_uncore_observed_seconds_total" "hwc.uncore.observed" "s" [socket]
+        "Time over which uncore clock cycles were counted.";
+    LinkIo: Counter "hwc_link_io_bytes_total" "hwc.link.io" "By" [socket link direction]
+        "Data on links between sockets. One socket's transmit is another's receive.";
+    PcieIo: Counter "hwc_pcie_io_bytes_total" "hwc.pcie.io" "By" [socket direction]
+        "Bytes that PCIe devices read from or wrote to memory.";
+
+    Energy: Counter "hwc_energy_joules_total" "hwc.energy" "J" [socket domain source]
+        "Energy used by a processor package or its DRAM.";
+    Power: Gauge "hwc_power_watts" "hwc.power" "W" [socket domain source]
+        "Mean power over about the last sampling interval.";
+    PowerBursts: Histogram "hwc_package_power_burst_watts" "hwc.package.power_burst" "W" [socket]
+        "Package power, observed once per sampling interval where that is at most a second.";
+    CoreEnergy: Counter "hwc_core_energy_joules_total" "hwc.core.energy" "J" [socket l3 cpu source]
+        "Energy used by physical cores. It is part of package energy.";
+
+    Events: Counter "hwc_events_total" "hwc.events" "{event}" [socket l3 cpu pmu event]
+        "The kernel's software events, and the events named in the config.";
+
+    WorkloadInfo: Gauge "hwc_workload_info" "hwc.workload.info" "" [kind workload name pod_name pod_namespace user account partition]
+        "Always 1, with those names that belong to a workload.";
+    WorkloadCpuSeconds: Counter "hwc_workload_cpu_seconds_total" "hwc.workload.cpu" "s" [kind workload method]
+        "CPU time of a workload.";
+    WorkloadCycles: Counter "hwc_workload_cycles_total" "hwc.workload.cycles" "{cycle}" [kind workload method]
+        "Core clock cycles of a workload.";
+    WorkloadInstructions: Counter "hwc_workload_instructions_total" "hwc.workload.instructions" "{instruction}" [kind workload method]
+        "Instructions that a workload retired.";
+    WorkloadFlops: Counter "hwc_workload_flops_total" "hwc.workload.flops" "{flop}" [kind workload precision method]
+        "Floating-point operations of a workload.";
+    WorkloadMemoryIo: Counter "hwc_workload_memory_io_bytes_total" "hwc.workload.memory_io" "By" [kind workload memory direction method]
+        "A workload's share of measured memory traffic.";
+    WorkloadEnergy: Counter "hwc_workload_energy_joules_total" "hwc.workload.energy" "J" [kind workload domain method]
+        "A workload's share of measured energy.";
+    WorkloadEvents: Counter "hwc_workload_events_total" "hwc.workload.events" "{event}" [kind workload event method]
+        "The kernel's software events of a workload, where no hardware counter is in use.";
+    PooledWorkloads: Gauge "hwc_pooled_workloads" "hwc.pooled_workloads" "{workload}" [kind]
+        "Running workloads beyond the cap, which share one set of series.";
+
+    GpuInfo: Gauge "hwc_gpu_info" "hwc.gpu.info" "" [pci_address gfx_target compute_units]
+        "Always 1, for each AMD GPU.";
+    GpuPower: Gauge "hwc_gpu_power_watts" "hwc.gpu.power" "W" [pci_address source scope]
+        "GPU power. Scope socket is a whole APU, which includes package power: never add the two.";
+    GpuEnergy: Counter "hwc_gpu_energy_joules_total" "hwc.gpu.energy" "J" [pci_address source scope]
+        "GPU energy. Scope socket is a whole APU, which includes package energy: never add the two.";
+    GpuActivity: Gauge "hwc_gpu_activity_ratio" "hwc.gpu.activity" "1" [pci_address engine]
+        "Share of time that a part of the GPU is busy.";
+    GpuEstimatedBandwidth: Gauge "hwc_gpu_estimated_memory_bandwidth_bytes_per_second" "hwc.gpu.estimated_memory_bandwidth" "By/s" [pci_address direction]
+        "An APU firmware's filtered estimate of DRAM traffic. It cannot show more than 65.5 GB/s.";
+
+    HostInfo: Gauge "hwc_host_info" "hwc.host.info" "" [vendor family model profile isa_level simulated]
+        "Always 1, with the CPU and the profile chosen for it.";
+    BuildInfo: Gauge "hwc_build_info" "hwc.build.info" "" [version]
+        "Always 1, with the agent's version.";
+    Status: Gauge "hwc_measurement_status" "hwc.measurement.status" "" [measurement source reason]
+        "1 with reason ok while a measurement works, else 0 with the reason.";
+    Coverage: Counter "hwc_coverage_seconds_total" "hwc.coverage" "s" [measurement socket state]
+        "Time that a measurement was counted, scaled up from multiplexing, or missed, as a mean over its units.";
+}
+
+impl Family {
+    pub fn named(name: &str) -> Option<Family> {
+        Self::ALL.iter().copied().find(|family| family.describe().name == name)
+    }
+
+    /// The gauge that shows this total's recent rate, under the same labels.
+    pub fn rate(self) -> Option<Family> {
+        match self {
+            Family::Flops => Some(Family::FlopRate),
+            Family::MemoryIo => Some(Family::MemoryBandwidth),
+            Family::Energy => Some(Family::Power),
+            _ => None,
+        }
+    }
+}

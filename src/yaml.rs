@@ -1,0 +1,43 @@
+//! The one place that reads YAML written by people.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A text file of at most 1 MiB.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "{} is larger than 1 MiB", path.display());
+    // Honours a byte-order mark, so UTF-16 from Windows reads too.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse(&read_text(path)?).with_context(|| path.display().to_string())
+}
+
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    // No excerpts in errors: neighbouring lines may hold secrets, and errors reach the log.
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+    })
+}
+
+/// For `deserialize_with`: a duration such as `500ms`, `10s` or `1m 30s`.
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(input)?;
+    humantime::parse_duration(&text).map_err(|cause| {
+        D::Error::custom(format!("{text:?} is not a duration such as 500ms, 10s or 1m: {cause}"))
+    })
+}

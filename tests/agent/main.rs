@@ -1,0 +1,10 @@
+//! The real binary, run as a user would. One test program, so that it is linked once.
+
+mod config;
+mod export;
+mod gpu;
+mod hardware;
+mod machines;
+mod support;
+mod top;
+mod workloads;
