@@ -1,0 +1,100 @@
+"""Fixtures that all system tests share. tests/system/run starts pytest."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import harness
+import tools
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--reference-data",
+        type=Path,
+        metavar="DIR",
+        help="also check against the dumps of real machines in this folder",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("reference_data") is None:
+        left_out = [item for item in items if "reference_data" in item.fixturenames]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("reference_data") is None:
+        terminalreporter.write_line(
+            "No --reference-data DIR: checks against dumps of real machines were left out."
+        )
+
+
+@pytest.fixture(scope="session")
+def reference_data(request):
+    """The folder that --reference-data names. Without it, tests that use this are left out."""
+    folder = request.config.getoption("reference_data").resolve()
+    assert folder.is_dir(), f"--reference-data: {folder} is not a folder"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """The hwc-exporter under test."""
+    assert "HWC_BINARY" in os.environ, "start the tests with tests/system/run"
+    return Path(os.environ["HWC_BINARY"]).resolve(strict=True)
+
+
+@pytest.fixture(scope="session")
+def promtool():
+    return tools.promtool()
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    """`wait_for(what, check, timeout=120)`: polls until `check()` is true, and returns that."""
+    return harness.wait_for
+
+
+@pytest.fixture
+def start_agent(binary, tmp_path_factory):
+    """`start_agent(*args, env={}, prefix=[])`: a listening `harness.Agent`, stopped after the test.
+
+    `prefix` is a command to run it under, such as `["taskset", "1"]`.
+    """
+    started = []
+
+    def start(*args, env=None, prefix=()):
+        agent = harness.Agent([*prefix, binary, *args], tmp_path_factory.mktemp("agent"), env)
+        started.append(agent)
+        assert agent.address
+        return agent
+
+    yield start
+    for agent in started:
+        agent.stop()
+        print(agent.log()[-4000:])
+
+
+@pytest.fixture
+def agent(start_agent):
+    """The agent on this machine, with no settings."""
+    return start_agent()
+
+
+@pytest.fixture
+def start_prometheus(tmp_path_factory):
+    """`start_prometheus(targets, rule_files=[], **scrape_config)`: a ready `harness.Prometheus`."""
+    started = []
+
+    def start(targets, **options):
+        server = harness.Prometheus(targets, tmp_path_factory.mktemp("prometheus"), **options)
+        started.append(server)
+        server.wait_for("being ready", lambda: harness.get(f"{server.url}/-/ready"))
+        return server
+
+    yield start
+    for server in started:
+        server.stop()
