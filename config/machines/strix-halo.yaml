@@ -1,0 +1,15 @@
+# A Zen 5 APU on which amd-uncore is not loaded, so nothing measures memory traffic.
+extends: [parts/zen5]
+cpu:
+  model: 0x70
+  brand: AMD RYZEN AI MAX+ 395 w/ Radeon 8060S
+  leaves:
+    "0x80000022": [7, 0x00402106, 0xffff, 0]
+topology: {cores: 16, threads: 2, l3s: 2}
+pmus: {amd_df: null, amd_l3: null, amd_umc: null, msr: null}
+expect:
+  memory_io: unsupported
+  l3_cache: unsupported
+  branch_misses: opt_in # the estimate takes the last counter
+  memory_estimate: # 64 bytes a fill
+    hwc_memory_estimated_io_bytes_total{direction="read"}: 1.28e9 per cpu
