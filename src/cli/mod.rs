@@ -8,6 +8,7 @@ mod flags;
 mod gpu_kernels;
 mod hook;
 mod jobs;
+mod logging;
 mod pause;
 mod probe;
 mod run;

@@ -1,10 +1,12 @@
 //! The real binary, run as a user would. One test program, so that it is linked once.
 
 mod config;
+mod discovery;
 mod export;
 mod gpu;
 mod hardware;
 mod machines;
 mod support;
 mod top;
+mod verify;
 mod workloads;
