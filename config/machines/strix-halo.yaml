@@ -13,3 +13,8 @@ expect:
   branch_misses: opt_in # the estimate takes the last counter
   memory_estimate: # 64 bytes a fill
     hwc_memory_estimated_io_bytes_total{direction="read"}: 1.28e9 per cpu
+files: # its GPU, whose power figure covers the whole socket
+  /sys/class/drm/card0/device/uevent: "DRIVER=amdgpu\nPCI_ID=1002:1586\nPCI_SLOT_NAME=0000:c5:00.0"
+  /sys/class/drm/card0/device/gpu_busy_percent: "35"
+  /sys/class/drm/card0/device/hwmon/hwmon0/power1_average: "135000000"
+  /sys/class/kfd/kfd/topology/nodes/1/properties: "simd_count 80\nsimd_per_cu 2\ngfx_target_version 110501\nlocation_id 50432\ndomain 0"
