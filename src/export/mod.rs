@@ -3,8 +3,13 @@
 //! All of it runs on the calling thread, snapshots included: handing a scrape to another thread
 //! would cost more than answering it.
 
-mod exposition;
+pub mod client;
+pub mod exposition;
+mod gzip;
+mod otlp;
+mod secret;
 mod throttle;
+mod trust;
 mod web;
 
 use std::rc::Rc;
@@ -13,20 +18,19 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_blocking};
-use tracing::info;
+use tracing::{error, info};
 
 use crate::config::Config;
 use crate::metrics::Snapshot;
+pub use otlp::OtlpSettings;
 pub use web::{WebFlags, WebSettings};
-
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-pub struct OtlpSettings {}
 
 type Source = Rc<dyn Fn() -> Arc<Snapshot>>;
 
 /// What `check-config` runs: every check of `serve` that needs no socket.
-pub fn check(_: &Config) -> Result<()> {
-    Ok(())
+pub fn check(config: &Config) -> Result<()> {
+    web::check(&config.web)?;
+    otlp::target(&config.otlp).map(drop)
 }
 
 /// Serves until SIGTERM or SIGINT. On SIGHUP calls `reload`, which returns the new config if it is good.
@@ -41,11 +45,24 @@ pub fn serve(
         let mut hangup = signal(SignalKind::hangup())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
-        web::start(&config.web, source)?;
+        let target = otlp::target(&config.otlp)?;
+        let server = web::Server::start(&config.web, Rc::clone(&source))?;
+        let pusher = otlp::Pusher::new(source);
+        pusher.aim(target);
+        let apply = |config: Config| {
+            let target = otlp::target(&config.otlp)?;
+            server.reload(&config.web)?;
+            pusher.aim(target);
+            anyhow::Ok(())
+        };
         let reloads = async {
             while hangup.recv().await.is_some() {
                 let reload = Arc::clone(&reload);
-                let _ = spawn_blocking(move || reload()).await;
+                if let Ok(Some(config)) = spawn_blocking(move || reload()).await
+                    && let Err(cause) = apply(config)
+                {
+                    error!("the web and OTLP settings stay as they were: {cause:#}");
+                }
             }
         };
         tokio::select! {
@@ -54,6 +71,7 @@ pub fn serve(
             _ = reloads => {}
         }
         info!("stopping");
+        pusher.finish().await;
         Ok(())
     });
     // A name lookup or a reload that hangs must not hold up the exit.

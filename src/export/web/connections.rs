@@ -1,10 +1,13 @@
 //! Accepts connections, and keeps slow or idle clients from shutting others out.
 
 use std::cell::{Cell, RefCell};
-use std::convert::Infallible;
+use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -14,7 +17,8 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
-use super::pages::Pages;
+use super::pages::{Pages, Response};
+use super::policy::{Policy, PolicyFile};
 use crate::export::throttle::Throttle;
 
 const MAX_CONNECTIONS: u64 = 512;
@@ -29,9 +33,11 @@ const RETRY: Duration = Duration::from_millis(50);
 
 pub struct Connections {
     pages: Pages,
+    pub policy: RefCell<PolicyFile>,
     limit: usize,
     open: RefCell<Vec<Connection>>,
     warnings: Throttle,
+    handshake_warnings: Throttle,
 }
 
 struct Connection {
@@ -41,11 +47,18 @@ struct Connection {
 }
 
 impl Connections {
-    pub fn new(pages: Pages) -> Connections {
+    pub fn new(pages: Pages, policy: PolicyFile) -> Connections {
         // Most descriptors must stay free for counters.
         let share = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
         let limit = share.clamp(1, MAX_CONNECTIONS) as usize;
-        Connections { pages, limit, open: RefCell::default(), warnings: Throttle::default() }
+        Connections {
+            pages,
+            policy: RefCell::new(policy),
+            limit,
+            open: RefCell::default(),
+            warnings: Throttle::default(),
+            handshake_warnings: Throttle::default(),
+        }
     }
 
     pub async fn accept(self: Rc<Self>, listener: TcpListener) {
@@ -98,13 +111,35 @@ impl Connections {
 
     async fn serve(self: Rc<Self>, stream: TcpStream, active: Rc<Cell<Instant>>) {
         let deadline = Cell::new(active.get() + FIRST_REQUEST);
-        let service = service_fn(|request: hyper::Request<_>| {
+        let accepted_under = self.policy.borrow_mut().current();
+        let service = service_fn(|request: Request<Incoming>| {
             active.set(Instant::now());
             deadline.set(active.get() + NEXT_REQUEST);
-            async { Ok::<_, Infallible>(self.pages.answer(&request.into_parts().0)) }
+            self.answer(request.into_parts().0, &accepted_under)
         });
-        let mut http = http1::Builder::new();
-        http.half_close(true).max_header_size(MAX_HEADER_BYTES).header_read_timeout(None);
+        let converse = async {
+            let mut http = http1::Builder::new();
+            http.half_close(true).max_header_size(MAX_HEADER_BYTES).header_read_timeout(None);
+            let Some(tls) = &accepted_under.tls else {
+                return http.serve_connection(TokioIo::new(stream), service).await;
+            };
+            // Boxed, so that plain connections do not pay for the size of TLS's state.
+            Box::pin(async {
+                match tls.accept(stream).await {
+                    Ok(stream) => http.serve_connection(TokioIo::new(stream), service).await,
+                    Err(error) => {
+                        // A TCP probe connects and leaves, which is no fault.
+                        if error.kind() == ErrorKind::InvalidData
+                            && self.handshake_warnings.allows()
+                        {
+                            warn!(%error, "a TLS handshake failed");
+                        }
+                        Ok(())
+                    }
+                }
+            })
+            .await
+        };
         let expired = async {
             while Instant::now() < deadline.get() {
                 sleep_until(deadline.get()).await;
@@ -112,10 +147,24 @@ impl Connections {
         };
         tokio::select! {
             biased;
-            result = http.serve_connection(TokioIo::new(stream), service) => {
-                result.unwrap_or_else(|error| debug!(%error, "a connection failed"));
-            }
+            result = converse => result.unwrap_or_else(|error| debug!(%error, "a connection failed")),
             () = expired => {}
         }
+    }
+
+    async fn answer(
+        &self,
+        request: Parts,
+        accepted_under: &Rc<Policy>,
+    ) -> Result<Response, &'static str> {
+        let policy = self.policy.borrow_mut().current();
+        // Its handshake proves nothing under new rules. Clients repeat a GET on a new connection.
+        if !Rc::ptr_eq(&policy, accepted_under) && policy.tls.is_some() {
+            return Err("the TLS settings have changed");
+        }
+        let refusal = policy.refusal(&request.headers).await;
+        let mut response = refusal.unwrap_or_else(|| self.pages.answer(&request));
+        response.headers_mut().extend(policy.headers.clone());
+        Ok(response)
     }
 }

@@ -1,20 +1,17 @@
 //! What each path answers.
 
 use std::cell::RefCell;
-use std::io::Write;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use http_body_util::Full;
 use hyper::header::{ALLOW, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue, VARY};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 
 use super::negotiate;
-use crate::export::Source;
 use crate::export::exposition::Format;
+use crate::export::{Source, gzip};
 use crate::metrics::Snapshot;
 
 pub type Response = hyper::Response<Full<Bytes>>;
@@ -83,15 +80,10 @@ impl Pages {
             return body.clone();
         }
         let text = format.encode(&snapshot).into_bytes();
-        let body = Bytes::from(if gzip { compress(&text) } else { text });
+        let body = Bytes::from(if gzip { gzip::compress(&text) } else { text });
         encoded.bodies.push(((format, gzip), body.clone()));
         body
     }
-}
-
-fn compress(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
 }
 
 fn page(content_type: &'static str, body: impl Into<Bytes>) -> Response {

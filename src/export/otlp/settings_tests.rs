@@ -1,0 +1,108 @@
+use proptest::prelude::*;
+
+use super::*;
+
+/// Variables are `NAME=value`, where a leading `_` stands for `OTEL_EXPORTER_OTLP_`.
+fn resolve(file: &str, variables: &[&str]) -> Result<Option<Target>> {
+    let split = |text: &&str| {
+        let (name, value) = text.split_once('=').unwrap();
+        let prefix = if name.starts_with('_') { "OTEL_EXPORTER_OTLP" } else { "" };
+        (format!("{prefix}{name}"), value.to_owned())
+    };
+    let variables: BTreeMap<_, _> = variables.iter().map(split).collect();
+    yaml::parse::<OtlpSettings>(file)?.target(|name| variables.get(name).cloned())
+}
+
+fn target(file: &str, variables: &[&str]) -> Target {
+    resolve(file, variables).unwrap().unwrap()
+}
+
+#[test]
+fn endpoints_follow_the_specification() {
+    let url = |variables: &[&str]| target("{}", variables).url.to_string();
+    assert_eq!(url(&["_ENDPOINT=http://c:4318"]), "http://c:4318/v1/metrics");
+    assert_eq!(url(&["_ENDPOINT=https://c/otlp/"]), "https://c/otlp/v1/metrics");
+    assert_eq!(url(&["_ENDPOINT=http://c/v1/metrics"]), "http://c/v1/metrics");
+    assert_eq!(url(&["_ENDPOINT=http://c", "_METRICS_ENDPOINT=http://m/in"]), "http://m/in");
+    assert_eq!(url(&["_METRICS_ENDPOINT=http://m"]), "http://m/");
+    let grpc = |more: &[&str]| url(&[&["_PROTOCOL=grpc"], more].concat()).replace(GRPC_PATH, "");
+    assert_eq!(grpc(&["_ENDPOINT=c:4317"]), "https://c:4317");
+    assert_eq!(grpc(&["_ENDPOINT=c:4317", "_INSECURE=TRUE"]), "http://c:4317");
+    assert_eq!(grpc(&["_ENDPOINT=https://c:4317/", "_INSECURE=true"]), "https://c:4317");
+}
+
+#[test]
+fn it_is_off_without_an_endpoint_or_when_told() {
+    let off = |file, variables: &[&str]| resolve(file, variables).unwrap().is_none();
+    assert!(off("{}", &["_ENDPOINT=", "_PROTOCOL=http/json"]));
+    assert!(off("endpoint: http://c", &["OTEL_SDK_DISABLED=true"]));
+    assert!(off("endpoint: http://c", &["OTEL_METRICS_EXPORTER=none"]));
+    assert!(!off("endpoint: http://c", &["OTEL_METRICS_EXPORTER=prometheus, otlp"]));
+    assert!(!off("endpoint: http://c", &["OTEL_SDK_DISABLED=false"]));
+}
+
+#[test]
+fn the_metrics_variable_beats_the_general_one_which_beats_the_file() {
+    let file =
+        "{endpoint: 'http://file', timeout: 1s, interval: 15s, compression: gzip, ca_file: f,
+        headers: {a: file, b: 1}, resource_attributes: {rack: 7, service.name: file}}";
+    let plain = target(file, &[]);
+    assert_eq!((plain.timeout.as_secs(), plain.interval.as_secs()), (1, 15));
+    assert_eq!(plain.compression, Compression::Gzip);
+    let variables = [
+        "_ENDPOINT=http://variable",
+        "_TIMEOUT=2000",
+        "_METRICS_TIMEOUT=3000",
+        "_COMPRESSION=none",
+        "_CERTIFICATE=v",
+        "_HEADERS=c=general",
+        "_METRICS_HEADERS= A = Basic%20eA== ,",
+        "OTEL_METRIC_EXPORT_INTERVAL=5000",
+        "OTEL_RESOURCE_ATTRIBUTES=site=a%2Cb,service.name=attribute",
+        "OTEL_SERVICE_NAME=named",
+    ];
+    let target = target(file, &variables);
+    assert_eq!(target.url.to_string(), "http://variable/v1/metrics");
+    assert_eq!((target.timeout.as_secs(), target.interval.as_secs()), (3, 5));
+    assert_eq!((target.compression, target.tls.ca), (Compression::None, Some("v".into())));
+    let header = |name| target.headers.get(name).map(|value| value.to_str().unwrap());
+    assert_eq!(["a", "b", "c"].map(header), [Some("Basic eA=="), Some("1"), None]);
+    let attribute = |key| target.resource[key].as_str();
+    assert_eq!(["rack", "site", "service.name"].map(attribute), ["7", "a,b", "named"]);
+}
+
+#[test]
+fn a_bad_variable_is_named_and_a_secret_is_not() {
+    for (variable, cause) in [
+        ("_PROTOCOL=http/json", "OTEL_EXPORTER_OTLP_PROTOCOL: unknown variant `http/json`"),
+        ("_METRICS_TEMPORALITY_PREFERENCE=delta", "only cumulative"),
+        ("_COMPRESSION=zstd", "expected `none` or `gzip`"),
+        ("OTEL_METRIC_EXPORT_INTERVAL=10s", "not a number of milliseconds"),
+        ("OTEL_METRIC_EXPORT_INTERVAL=10", "10ms is not from 100ms to 24h"),
+        ("_HEADERS=a=b,Authorization: Bearer hidden", "entry 2 is not of the form key=value"),
+        ("_HEADERS=Authorization: Basic hidden==", "invalid HTTP header name"),
+        ("_HEADERS=a=hidden%0Ab", "the header a holds a control character"),
+        ("_ENDPOINT=me:hidden@c:4318", "must begin with http:// or https://"),
+    ] {
+        let error = format!("{:#}", resolve("endpoint: http://c", &[variable]).err().unwrap());
+        assert!(error.contains(cause) && !error.contains("hidden"), "{error}");
+    }
+}
+
+#[test]
+fn secrets_in_the_file_are_never_shown() {
+    let file = "{endpoint: 'http://me:hidden@c', headers: {authorization: hidden}}";
+    assert!(!format!("{:?}", yaml::parse::<OtlpSettings>(file).unwrap()).contains("hidden"));
+    for file in ["headers: authorization=hidden", "headers: [a=hidden]", "headers: {a: [hidden]}"] {
+        let error = format!("{:#}", resolve(file, &[]).err().unwrap());
+        assert!(error.contains("line 1") && !error.contains("hidden"), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+    #[test]
+    fn no_list_of_pairs_panics(text in "[a-fA0-9%=, \n:é]{0,24}") {
+        let _ = pairs(&text).map(header_map);
+    }
+}
