@@ -140,3 +140,15 @@ def prometheus() -> Path:
 
 def promtool() -> Path:
     return prometheus().with_name("promtool")
+
+
+def helm() -> Path:
+    return conda("kubernetes-helm=4.2.0") / "bin/helm"
+
+
+def npm(*specs: str) -> Path:
+    """Installs npm packages. Returns the folder that has `node_modules/`."""
+    if not shutil.which("npm"):
+        apt("npm")
+    install = ["npm", "install", "--ignore-scripts", "--no-audit", *specs, "--prefix"]
+    return cached(" ".join(["npm", *specs]), lambda folder: run(*install, folder))

@@ -1,0 +1,152 @@
+# promtool test rules deploy/prometheus/rules.test.yaml
+rule_files: [rules.yaml]
+
+tests:
+  - name: rates and ratios of a node whose second socket has no memory counters
+    interval: 1m
+    input_series:
+      - series: hwc_cpu_flops_total{instance="a", socket="0", precision="fp64"}
+        values: 0+18000x10
+      - series: hwc_cpu_flops_total{instance="a", socket="0", precision="fp32"}
+        values: 0+6000x10
+      - series: hwc_cpu_flops_total{instance="a", socket="1", precision="fp64"}
+        values: 0+48000x10
+      - series: hwc_memory_io_bytes_total{instance="a", socket="0", memory="dram", direction="read", source="imc"}
+        values: 0+9000x10
+      - series: hwc_memory_io_bytes_total{instance="a", socket="0", memory="dram", direction="write", source="imc"}
+        values: 0+3000x10
+      - series: hwc_memory_estimated_io_bytes_total{instance="a", socket="1", memory="dram", direction="read", source="fills"}
+        values: 0+600x10
+      - series: hwc_energy_joules_total{instance="a", socket="0", domain="package", source="rapl"}
+        values: 0+6000x10
+      - series: hwc_energy_joules_total{instance="a", socket="0", domain="dram", source="rapl"}
+        values: 0+1200x10
+      - series: hwc_energy_joules_total{instance="a", socket="1", domain="package", source="rapl"}
+        values: 0+10800x10
+      - series: hwc_cpu_cycles_total{instance="a", socket="0", cpu="0"}
+        values: 0+180e9x10
+      - series: hwc_cpu_cycles_total{instance="a", socket="1", cpu="1"}
+        values: 0+90e9x10
+      - series: hwc_cpu_instructions_total{instance="a", socket="0", cpu="0"}
+        values: 0+540e9x10
+      - series: hwc_cpu_active_seconds_total{instance="a", socket="0", cpu="0"}
+        values: 0+60x10
+      - series: hwc_cpu_active_seconds_total{instance="a", socket="1", cpu="1"}
+        values: 0+30x10
+    promql_expr_test:
+      - expr: '{__name__=~"(instance|socket):.*"}'
+        eval_time: 10m
+        exp_samples:
+          - { labels: 'socket:hwc_cpu_flops:rate5m{instance="a", socket="0"}', value: 400 }
+          - { labels: 'socket:hwc_cpu_flops:rate5m{instance="a", socket="1"}', value: 800 }
+          - { labels: 'socket:hwc_memory_io_bytes:rate5m{instance="a", socket="0"}', value: 200 }
+          - { labels: 'socket:hwc_memory_estimated_io_bytes:rate5m{instance="a", socket="1"}', value: 10 }
+          - { labels: 'socket:hwc_energy_joules:rate5m{instance="a", socket="0"}', value: 120 }
+          - { labels: 'socket:hwc_energy_joules:rate5m{instance="a", socket="1"}', value: 180 }
+          - { labels: 'instance:hwc_cpu_flops:rate5m{instance="a"}', value: 1200 }
+          - { labels: 'instance:hwc_memory_io_bytes:rate5m{instance="a"}', value: 200 }
+          - { labels: 'instance:hwc_energy_joules:rate5m{instance="a"}', value: 300 }
+          - { labels: 'instance:hwc_instructions_per_cycle:ratio_rate5m{instance="a"}', value: 2 }
+          - { labels: 'instance:hwc_cpu_frequency_hertz:ratio_rate5m{instance="a"}', value: 3e9 }
+          # 400 / 200: the second socket's FLOPs have no bytes to go with them.
+          - { labels: 'instance:hwc_flops_per_byte:ratio_rate5m{instance="a"}', value: 2 }
+          - { labels: 'instance:hwc_flops_per_joule:ratio_rate5m{instance="a"}', value: 4 }
+
+  - name: no ratio by zero, and none across a pause
+    interval: 1m
+    input_series:
+      - series: hwc_cpu_instructions_total{instance="halted", socket="0"}
+        values: 5x10
+      - series: hwc_cpu_cycles_total{instance="halted", socket="0"}
+        values: 5x10
+      - series: hwc_cpu_flops_total{instance="paused", socket="0"}
+        values: 0+60x6 stale _ 420 480
+      - series: hwc_energy_joules_total{instance="paused", socket="0"}
+        values: 0+60x10
+      - series: hwc_measurement_status{instance="paused", measurement="flops", reason="paused"}
+        values: _x7 0 0 stale
+    promql_expr_test:
+      - expr: '{__name__=~".*:ratio_rate5m"}'
+        eval_time: 6m
+        exp_samples:
+          - { labels: 'instance:hwc_flops_per_joule:ratio_rate5m{instance="paused"}', value: 1 }
+      - expr: '{__name__=~".*:ratio_rate5m"}'
+        eval_time: 10m
+        exp_samples: []
+
+  - name: a lost measurement alerts, but not a pause, a fallback or one that never worked
+    interval: 1m
+    input_series:
+      - series: hwc_measurement_status{instance="a", measurement="flops", source="core", reason="ok"}
+        values: 1x9 stale
+      - series: hwc_measurement_status{instance="a", measurement="flops", reason="starved"}
+        values: _x10 0x30
+      - series: hwc_measurement_status{instance="a", measurement="cycles", reason="ok"}
+        values: 1x9 stale
+      - series: hwc_measurement_status{instance="a", measurement="cycles", reason="paused"}
+        values: _x10 0x30
+      - series: hwc_measurement_status{instance="a", measurement="gpu", reason="ok"}
+        values: 1x9 stale
+      - series: hwc_measurement_status{instance="a", measurement="gpu", reason="suspended"}
+        values: _x10 0x30
+      - series: hwc_measurement_status{instance="a", measurement="memory_io", source="umc", reason="not_counting"}
+        values: 0x40
+      - series: hwc_measurement_status{instance="a", measurement="memory_io", source="df", reason="ok"}
+        values: 1x40
+      - series: hwc_measurement_status{instance="a", measurement="amx", reason="unsupported"}
+        values: 0x40
+    alert_rule_test:
+      - { alertname: HwcMeasurementLost, eval_time: 20m, exp_alerts: [] }
+      - alertname: HwcMeasurementLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, measurement: flops, reason: starved }
+            exp_annotations:
+              summary: A measurement that worked within the last day has stopped.
+              description: "a no longer measures flops: starved. Run `hwc-exporter probe` there for the remedy."
+
+  - name: missed time alerts, but not scaled time or isolated CPUs
+    interval: 1m
+    input_series:
+      - series: hwc_measurement_status{instance="a", measurement="flops", reason="ok"}
+        values: 1x40
+      - series: hwc_coverage_seconds_total{instance="a", measurement="flops", socket="0", state="counted"}
+        values: 0+45x40
+      - series: hwc_coverage_seconds_total{instance="a", measurement="flops", socket="0", state="missed"}
+        values: 0+15x40
+      - series: hwc_coverage_seconds_total{instance="a", measurement="flops", socket="1", state="scaled"}
+        values: 0+60x40
+      - series: hwc_coverage_seconds_total{instance="a", measurement="flops", socket="1", state="missed"}
+        values: 0x40
+      - series: hwc_measurement_status{instance="b", measurement="flops", reason="ok"}
+        values: 1x40
+      - series: hwc_measurement_status{instance="b", measurement="flops", reason="isolated"}
+        values: 0x40
+      - series: hwc_coverage_seconds_total{instance="b", measurement="flops", socket="0", state="missed"}
+        values: 0+30x40
+    alert_rule_test:
+      - alertname: HwcLowCoverage
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, measurement: flops, socket: "0" }
+            exp_annotations:
+              summary: A measurement misses part of the time, so its totals are too low.
+              description: a misses 25% of flops on socket 0. Another program may hold the counters.
+
+  - name: a denied node alerts once
+    interval: 1m
+    input_series:
+      - series: hwc_measurement_status{instance="a", measurement="cycles", reason="denied"}
+        values: 0x20
+      - series: hwc_measurement_status{instance="a", measurement="flops", reason="denied"}
+        values: 0x20
+      - series: hwc_measurement_status{instance="b", measurement="flops", reason="unsupported"}
+        values: 0x20
+    alert_rule_test:
+      - alertname: HwcCountersDenied
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: The agent lacks the privilege to count.
+              description: a is denied 2 measurements. The agent's log and `hwc-exporter probe` name the remedy.

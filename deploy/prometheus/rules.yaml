@@ -1,0 +1,83 @@
+# Recording rules and alerts for hwc-exporter. rules.test.yaml has their tests.
+groups:
+  - name: hwc-exporter.rates
+    rules:
+      - record: socket:hwc_memory_io_bytes:rate5m
+        expr: sum without (memory, direction, source) (rate(hwc_memory_io_bytes_total[5m]))
+      - record: socket:hwc_memory_estimated_io_bytes:rate5m
+        expr: sum without (memory, direction, source) (rate(hwc_memory_estimated_io_bytes_total[5m]))
+      # Watts: the package, plus its DRAM where that has a meter.
+      - record: socket:hwc_energy_joules:rate5m
+        expr: sum without (domain, source) (rate(hwc_energy_joules_total[5m]))
+      - record: socket:hwc_cpu_flops:rate5m
+        expr: sum without (l3, cpu, precision) (rate(hwc_cpu_flops_total[5m]))
+
+      - record: instance:hwc_memory_io_bytes:rate5m
+        expr: sum without (socket) (socket:hwc_memory_io_bytes:rate5m)
+      - record: instance:hwc_energy_joules:rate5m
+        expr: sum without (socket) (socket:hwc_energy_joules:rate5m)
+      - record: instance:hwc_cpu_flops:rate5m
+        expr: sum without (socket) (socket:hwc_cpu_flops:rate5m)
+
+      # A pause stops some counters and not others, so a window with a pause in it gets no ratio.
+      # Ratios across units take only those sockets that measure both parts.
+      - record: instance:hwc_instructions_per_cycle:ratio_rate5m
+        expr: |
+          sum without (socket, l3, cpu) (rate(hwc_cpu_instructions_total[5m]))
+          / (sum without (socket, l3, cpu) (rate(hwc_cpu_cycles_total[5m])) > 0)
+      - record: instance:hwc_cpu_frequency_hertz:ratio_rate5m
+        expr: |
+          sum without (socket, l3, cpu) (rate(hwc_cpu_cycles_total[5m]))
+          / (sum without (socket, l3, cpu) (rate(hwc_cpu_active_seconds_total[5m])) > 0)
+          unless on (job, instance) last_over_time(hwc_measurement_status{reason="paused"}[5m])
+      # Arithmetic intensity, from measured traffic only.
+      - record: instance:hwc_flops_per_byte:ratio_rate5m
+        expr: |
+          sum without (socket) (socket:hwc_cpu_flops:rate5m and socket:hwc_memory_io_bytes:rate5m)
+          / (sum without (socket) (socket:hwc_memory_io_bytes:rate5m and socket:hwc_cpu_flops:rate5m) > 0)
+          unless on (job, instance) last_over_time(hwc_measurement_status{reason="paused"}[5m])
+      - record: instance:hwc_flops_per_joule:ratio_rate5m
+        expr: |
+          sum without (socket) (socket:hwc_cpu_flops:rate5m and socket:hwc_energy_joules:rate5m)
+          / (sum without (socket) (socket:hwc_energy_joules:rate5m and socket:hwc_cpu_flops:rate5m) > 0)
+          unless on (job, instance) last_over_time(hwc_measurement_status{reason="paused"}[5m])
+
+  - name: hwc-exporter.alerts
+    rules:
+      - alert: HwcMeasurementLost
+        expr: |
+          hwc_measurement_status{reason!~"paused|disabled|opt_in|not_needed|isolated|suspended"} == 0
+          and on (job, instance, measurement) (max_over_time(hwc_measurement_status{reason="ok"}[1d]) == 1)
+          unless on (job, instance, measurement) (hwc_measurement_status == 1)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A measurement that worked within the last day has stopped.
+          description: >-
+            {{ $labels.instance }} no longer measures {{ $labels.measurement }}: {{ $labels.reason }}.
+            Run `hwc-exporter probe` there for the remedy.
+      - alert: HwcLowCoverage
+        expr: |
+          sum without (state) (rate(hwc_coverage_seconds_total{state="missed"}[15m]))
+          / sum without (state) (rate(hwc_coverage_seconds_total[15m])) > 0.1
+          and on (job, instance, measurement) (hwc_measurement_status == 1)
+          unless on (job, instance) last_over_time(hwc_measurement_status{reason=~"paused|isolated"}[15m])
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A measurement misses part of the time, so its totals are too low.
+          description: >-
+            {{ $labels.instance }} misses {{ $value | humanizePercentage }} of {{ $labels.measurement }}
+            on socket {{ $labels.socket }}. Another program may hold the counters.
+      - alert: HwcCountersDenied
+        expr: count without (measurement, source, reason) (hwc_measurement_status{reason="denied"})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The agent lacks the privilege to count.
+          description: >-
+            {{ $labels.instance }} is denied {{ $value }} measurements.
+            The agent's log and `hwc-exporter probe` name the remedy.
