@@ -1,5 +1,6 @@
 //! A Prometheus and OpenTelemetry exporter for hardware counters. See `docs/architecture.md`.
 
+mod capture;
 mod catalog;
 mod cli;
 mod config;

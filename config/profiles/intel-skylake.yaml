@@ -49,14 +49,15 @@ measurements:
     # The kernel's aliases and scales allow for SMT. Backend is what the others leave.
     - pmu: [cpu]
       document: Linux arch/x86/events/intel/core.c
+      own_group: true
       count:
         - {event: topdown-slots-retired, labels: {category: retiring}}
         - {event: topdown-fetch-bubbles, labels: {category: frontend_bound}}
         - {event: topdown-slots-issued, labels: &bad {category: bad_speculation}}
         - {event: topdown-slots-retired, times: -1, labels: *bad}
         - {event: topdown-recovery-bubbles, scale: kernel, labels: *bad}
-        - {event: topdown-total-slots, scale: kernel, labels: &backend {category: backend_bound}}
-        - {event: topdown-fetch-bubbles, times: -1, labels: *backend}
+        - {event: topdown-fetch-bubbles, times: -1, labels: &backend {category: backend_bound}}
+        - {event: topdown-total-slots, scale: kernel, counters: 0, labels: *backend}
         - {event: topdown-slots-issued, times: -1, labels: *backend}
         - {event: topdown-recovery-bubbles, scale: kernel, times: -1, labels: *backend}
 
