@@ -12,7 +12,7 @@ use crate::catalog::event::CustomEvent;
 use crate::{export, workload, yaml};
 
 const INTERVALS: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(100)..=Duration::from_secs(60);
+    Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
 const MAX_CUSTOM_EVENTS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -32,12 +32,16 @@ pub struct Config {
     /// Only ever a flag or variable, so that no file left behind can turn real numbers into these.
     #[serde(skip)]
     pub simulate: Option<String>,
+    /// Where this was read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Config> {
         // A file of nothing but comments is a null document.
-        Ok(yaml::load::<Option<Config>>(path)?.unwrap_or_default())
+        let config = yaml::load::<Option<Config>>(path)?.unwrap_or_default();
+        Ok(Config { file: Some(path.to_owned()), ..config })
     }
 
     pub fn state_dir(&self) -> &Path {
@@ -143,8 +147,7 @@ impl Measurements {
 fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let interval = yaml::duration(input)?;
     if !INTERVALS.contains(&interval) {
-        // The upper bound keeps two wraps of an energy register out of one interval.
-        return Err(D::Error::custom("the interval must be from 100ms to 1m"));
+        return Err(D::Error::custom("the interval must be from 100ms to 24h"));
     }
     Ok(interval)
 }

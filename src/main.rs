@@ -10,6 +10,7 @@ mod export;
 mod gpu;
 mod host;
 mod metrics;
+mod plan;
 mod platform;
 mod sample;
 mod simulate;

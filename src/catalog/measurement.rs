@@ -16,8 +16,23 @@ pub const MEMORY_ESTIMATE: &str = "memory_estimate";
 /// Planned only while workloads are followed.
 pub const MEMORY_FILLS: &str = "memory_fills";
 pub const SOFTWARE_EVENTS: &str = "software_events";
+/// Has a status of its own while workloads are followed.
+pub const CGROUP_SAMPLING: &str = "cgroup_sampling";
 /// Not a counter, so no profile names it, but the config can disable it.
 pub const GPU: &str = "gpu";
+
+/// Worth multiplexing for, where nothing else gives them.
+pub const ESSENTIAL: [&str; 5] = ["cycles", "instructions", "flops", MEMORY_IO, "hbm_io"];
+/// A running machine always moves these, so a counter that stands still is broken.
+pub const NEVER_STILL: [&str; 7] = [
+    "cycles",
+    "instructions",
+    MEMORY_IO,
+    "package_energy",
+    "dram_energy",
+    "core_energy",
+    "uncore_clock",
+];
 
 const fn row(name: &'static str, families: &'static [Family], about: &'static str) -> Measurement {
     Measurement { name, families, about }

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 
 use super::event::{Event, parse_number};
+use crate::host::{Identity, Pmu};
 use crate::metrics::Family;
 
 /// Its name is its file's, less `.yaml`.
@@ -26,6 +27,37 @@ pub struct Profile {
     pub peak_flops_per_cycle: BTreeMap<String, u32>,
     /// Each measurement's sources, best first.
     pub measurements: BTreeMap<String, Vec<Source>>,
+}
+
+impl Profile {
+    /// The width of the narrowest range of models that holds this CPU.
+    pub fn narrowest_match(&self, cpu: &Identity) -> Option<u64> {
+        let makes =
+            self.matches.iter().filter(|m| m.vendor == cpu.vendor && m.family == cpu.family);
+        let ranges = makes.flat_map(|make| &make.models).map(|models| &models.0);
+        let holding = ranges.filter(|range| range.contains(&cpu.model.into()));
+        holding.map(|range| range.end() - range.start()).min()
+    }
+
+    pub fn override_with(&mut self, child: &Profile) {
+        let child = child.clone();
+        self.name = child.name;
+        if !child.title.is_empty() {
+            self.title = child.title;
+        }
+        self.counters.extend(child.counters);
+        self.peak_flops_per_cycle.extend(child.peak_flops_per_cycle);
+        self.measurements.extend(child.measurements);
+    }
+}
+
+/// A PMU's entry in a map by PMU name, the most specific name first.
+pub fn entry_for<T: Copy>(by_name: &BTreeMap<String, T>, pmu: &Pmu) -> Option<T> {
+    let names = [&pmu.name, pmu.kind(), "core"];
+    names
+        .into_iter()
+        .filter(|name| pmu.answers_to(name))
+        .find_map(|name| by_name.get(name).copied())
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -135,6 +167,12 @@ pub struct Term {
     /// `{unit}` in a value stands for the PMU's number.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+}
+
+impl Term {
+    pub fn is_elapsed(&self) -> bool {
+        self.event.word() == Some("elapsed")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
