@@ -1,6 +1,7 @@
 //! A Prometheus and OpenTelemetry exporter for hardware counters. See `docs/architecture.md`.
 
 mod capture;
+mod agent;
 mod catalog;
 mod cli;
 mod config;
@@ -12,6 +13,7 @@ mod host;
 mod metrics;
 mod plan;
 mod platform;
+mod probe;
 mod sample;
 mod simulate;
 mod table;

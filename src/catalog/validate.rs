@@ -43,8 +43,8 @@ fn term(measurement: &Measurement, term: &Term) -> Result<()> {
     let metric = family.describe();
     ensure!(measurement.families.contains(&family), "it cannot count into {}", metric.name);
     ensure!(
-        term.times.is_normal() && (term.times > 0.0 || family == Family::Topdown),
-        "times must be a positive number"
+        term.times.is_finite() && (term.times >= 0.0 || family == Family::Topdown),
+        "times must not be negative"
     );
     ensure!(
         term.scale != Some(Scale::Kernel) || term.event.word().is_some(),

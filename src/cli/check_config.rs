@@ -1,5 +1,24 @@
+//! `check-config`: everything that the agent checks at start, and nothing more.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::flags::Flags;
+use crate::catalog::Catalog;
+use crate::export;
+
 #[derive(clap::Args)]
-pub struct Args {}
-pub fn run(_: Args, _: super::flags::Flags) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+pub struct Args {
+    /// The config file. The site's profiles and the web config that it names are checked too
+    file: PathBuf,
+}
+
+pub fn run(Args { file }: Args, mut flags: Flags) -> Result<()> {
+    flags.config = Some(file.clone());
+    let config = flags.config()?;
+    Catalog::load(&config)?;
+    export::check(&config).with_context(|| file.display().to_string())?;
+    Ok(writeln!(io::stdout(), "{}: ok", file.display())?)
 }

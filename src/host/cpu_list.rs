@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 
 /// The kernel's own largest `NR_CPUS`. It also bounds what a corrupt range can allocate.
-const MAX_CPUS: u32 = 8192;
+pub const MAX_CPUS: u32 = 8192;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CpuList(pub BTreeSet<u32>);

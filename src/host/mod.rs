@@ -33,6 +33,7 @@ pub struct Host {
     pub cpu: Identity,
     pub cpuid: Cpuid,
     pub tsc_hz: Option<f64>,
+    pub simulated: bool,
     /// The online CPUs, in order.
     pub cpus: Vec<Cpu>,
     /// Those set aside by `isolcpus` or `nohz_full`.
@@ -56,6 +57,7 @@ impl Host {
             cpu: Identity::read(&platform.cpuid, files, &cpus),
             cpuid: platform.cpuid.clone(),
             tsc_hz: platform.tsc_hz,
+            simulated: platform.simulated,
             isolated: set_aside.flat_map(|list| list.0).collect(),
             pmus: pmu::read_all(files, some_offline),
             meters: meters::read_all(files, &cpus),

@@ -47,7 +47,8 @@ pub fn read_all(files: &dyn Files, some_offline: bool) -> Vec<Pmu> {
             files.list(&path(folder)).into_iter().filter_map(contents).collect::<Vec<_>>()
         };
         // A list is rightly empty only when all its CPUs are offline.
-        let list = |file| files.value(&path(file)).filter(|l: &CpuList| some_offline || !l.is_empty());
+        let list =
+            |file| files.value(&path(file)).filter(|l: &CpuList| some_offline || !l.is_empty());
         let reach = match (list("cpumask"), list("cpus")) {
             _ if ON_EVERY_CPU.contains(&name.as_str()) => Reach::EveryCpu,
             (Some(owners), _) => Reach::Units(owners),
@@ -105,11 +106,14 @@ impl Pmu {
         }
         let mut config = [0; 4];
         // Aliases first, so that fields beside one override it wherever they stand.
-        let (aliases, fields): (Vec<_>, Vec<_>) =
-            event.fields.iter().partition(|(word, value)| value.is_none() && self.format(word).is_none());
+        let (aliases, fields): (Vec<_>, Vec<_>) = event
+            .fields
+            .iter()
+            .partition(|(word, value)| value.is_none() && self.format(word).is_none());
         for (alias, _) in aliases {
             let text = self.events.get(alias).ok_or_else(|| format!("{name} has no {alias}"))?;
-            let meaning = Event::try_from(text.clone()).map_err(|cause| format!("{name}/{alias}: {cause}"))?;
+            let meaning = Event::try_from(text.clone())
+                .map_err(|cause| format!("{name}/{alias}: {cause}"))?;
             meaning.fields.iter().try_for_each(|field| self.set(field, &mut config))?;
         }
         fields.into_iter().try_for_each(|field| self.set(field, &mut config))?;
@@ -120,20 +124,28 @@ impl Pmu {
         self.formats.get(field).copied().or_else(|| Format::whole_word(field))
     }
 
-    fn set(&self, (field, value): &(String, Option<u64>), config: &mut [u64; 4]) -> Result<(), String> {
+    fn set(
+        &self,
+        (field, value): &(String, Option<u64>),
+        config: &mut [u64; 4],
+    ) -> Result<(), String> {
         let (name, value) = (&self.name, value.unwrap_or(1));
         let format = self.format(field).ok_or_else(|| format!("{name} has no field {field}"))?;
-        format.deposit(value, config).ok_or_else(|| format!("{value:#x} is too wide for {name}'s {field}"))
+        format
+            .deposit(value, config)
+            .ok_or_else(|| format!("{value:#x} is too wide for {name}'s {field}"))
     }
 
-    /// Joules or bytes per count of an alias.
-    pub fn scale(&self, alias: &str) -> Result<f64, String> {
-        let file = |suffix: &str| self.events.get(&format!("{alias}.{suffix}"));
-        let scale = file("scale").and_then(|text| text.parse::<f64>().ok());
-        match (scale.filter(|scale| scale.is_normal() && *scale > 0.0), file("unit").map(String::as_str)) {
-            (Some(scale), Some("Joules")) => Ok(scale),
-            (Some(scale), Some("MiB")) => Ok(scale * f64::from(1 << 20)),
-            _ => Err(format!("{} gives no usable scale and unit for {alias}", self.name)),
-        }
+    /// What one count of an alias is in `base_unit`: `J`, `By`, or a plain count.
+    pub fn scale(&self, alias: &str, base_unit: &str) -> Result<f64, String> {
+        let file = |suffix: &str| self.events.get(&format!("{alias}.{suffix}")).map(String::as_str);
+        let number = |text: &str| text.parse().ok().filter(|n: &f64| n.is_normal() && *n > 0.0);
+        let scale = match (base_unit, file("scale"), file("unit")) {
+            ("J", Some(scale), Some("Joules")) => number(scale),
+            ("By", Some(scale), Some("MiB")) => number(scale).map(|mib| mib * f64::from(1 << 20)),
+            ("J" | "By", ..) => None,
+            (_, scale, _) => scale.map_or(Some(1.0), number),
+        };
+        scale.ok_or_else(|| format!("{} gives no usable scale and unit for {alias}", self.name))
     }
 }

@@ -87,7 +87,7 @@ families! {
     CacheMisses: Counter "hwc_cache_misses_total" "hwc.cache.misses" "{request}" [socket level]
         "Requests that missed a cache level.";
     MissWaitCycles: Counter "hwc_cache_miss_wait_cycles_total" "hwc.cache.miss_wait_cycles" "{cycle}" [socket level]
-        "Uncore cycles that timed misses waited. Divide by timed misses and by the uncore clock for latency.";
+        "Cycles that timed misses waited: uncore cycles on Intel, core cycles on AMD. Divide by timed misses and by that clock for latency.";
     MissWaitSeconds: Counter "hwc_cache_miss_wait_seconds_total" "hwc.cache.miss_wait" "s" [socket level]
         "Time that timed misses waited, where the hardware counts time and not cycles. Divide by timed misses for latency.";
     TimedMisses: Counter "hwc_cache_timed_misses_total" "hwc.cache.timed_misses" "{request}" [socket level]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Cause, Reason};
 use crate::catalog::profile::{Scale, Scope, Source, Term};
 use crate::host::{Cpu, Host, Meter, Pmu, Reach};
+use crate::metrics::Family;
 use crate::sample::counters::Encoding;
 
 /// One thing to open: a CPU's PMU, an uncore box, or a file.
@@ -65,7 +66,7 @@ fn absent(host: &Host, source: &Source) -> Cause {
     let mut cause = Cause::new(Reason::Unsupported, format!("the kernel shows no {name} unit"));
     cause.remedy = source.advice.clone();
     if host.is_guest() {
-        cause.detail += ", as is usual in a virtual machine";
+        cause.detail += " (a virtual machine)";
         if name == "core" || name.starts_with("cpu") {
             return cause.remedy("give the guest a virtual PMU (QEMU: -cpu host,pmu=on)");
         }
@@ -73,7 +74,12 @@ fn absent(host: &Host, source: &Source) -> Cause {
     cause
 }
 
-pub fn encode<'a>(host: &Host, source: &'a Source, unit: Unit) -> Result<Vec<Counted<'a>>, Cause> {
+pub fn encode<'a>(
+    host: &Host,
+    source: &'a Source,
+    family: Family,
+    unit: Unit,
+) -> Result<Vec<Counted<'a>>, Cause> {
     let mixed_cores = || host.pmus.iter().filter(|pmu| pmu.is_core()).count() > 1;
     let encode = |term: &'a Term| {
         let word = term.event.word();
@@ -85,7 +91,10 @@ pub fn encode<'a>(host: &Host, source: &'a Source, unit: Unit) -> Result<Vec<Cou
                 let encoding = pmu.encode(&term.event, pmu.is_core() && mixed_cores())?;
                 let scale = match term.scale {
                     None => 1.0,
-                    Some(Scale::Kernel) => pmu.scale(word.unwrap_or_default())?,
+                    Some(Scale::Kernel) => pmu.scale(
+                        word.unwrap_or_default(),
+                        term.into.unwrap_or(family).describe().otlp_unit,
+                    )?,
                     Some(Scale::Tsc) => 1.0 / host.tsc_hz.ok_or("the TSC's rate is unknown")?,
                 };
                 (Some(encoding), scale)

@@ -143,7 +143,11 @@ impl<'a> Groups<'a> {
             }
             Unit::Meter(meter) => {
                 let feeds = feeds.map(|(_, feed)| feed).collect();
-                self.meters.push(Group { device: Device::Meter(meter.clone()), feeds });
+                self.meters.push(Group {
+                    device: Device::Meter(meter.clone()),
+                    feeds,
+                    multiplexed: false,
+                });
             }
             Unit::ProcStat(cpu) => {
                 self.proc_stat.0.push(cpu.id);
@@ -193,6 +197,8 @@ impl<'a> Groups<'a> {
         let mut groups = Vec::new();
         for (pmu, cpu, layout) in layouts {
             let can_sample = by_cgroup && (pmu.is_core() || pmu.name == "software");
+            let multiplexed =
+                layout.bins.iter().map(|bin| bin.counters).sum::<u32>() > layout.capacity;
             for bin in layout.bins.into_iter().filter(|bin| !bin.events.is_empty()) {
                 let device = Device::Pmu(PmuGroup {
                     pmu: pmu.name.clone(),
@@ -203,13 +209,16 @@ impl<'a> Groups<'a> {
                     counters: bin.counters,
                     by_cgroup: can_sample && !bin.closed && sampled.insert(cpu.id),
                 });
-                groups.push(Group { device, feeds: bin.feeds });
+                groups.push(Group { device, feeds: bin.feeds, multiplexed });
             }
         }
         groups.append(&mut self.meters);
         let (cpus, feeds) = self.proc_stat;
-        groups
-            .extend((!cpus.is_empty()).then_some(Group { device: Device::ProcStat(cpus), feeds }));
+        groups.extend((!cpus.is_empty()).then_some(Group {
+            device: Device::ProcStat(cpus),
+            feeds,
+            multiplexed: false,
+        }));
         groups
     }
 }

@@ -49,7 +49,7 @@ impl Layout {
 
     /// Whether these distinct events can be added without making the unit multiplex any more.
     pub fn fits(&self, loads: &[Load], own_group: bool) -> bool {
-        let extra = if own_group { &Bin::default() } else { &self.bins[0] }.extra(loads);
+        let extra = if own_group { Bin::default().extra(loads) } else { self.bins[0].extra(loads) };
         let unshared =
             self.bins.iter().enumerate().filter(|(index, bin)| *index == 0 || bin.closed);
         extra == 0 || unshared.map(|(_, bin)| bin.counters).sum::<u32>() + extra <= self.capacity

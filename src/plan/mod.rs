@@ -2,10 +2,11 @@
 //! with a reason for all that is left out.
 
 mod candidate;
+mod constants;
+pub mod descriptors;
 mod groups;
 mod layout;
 mod outcome;
-mod peak;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use outcome::{Cause, Outcome, Reason, SPARE_DESCRIPTORS};
+pub use outcome::{Cause, Outcome, Reason};
 
 use crate::catalog::profile::Profile;
 use crate::config::Config;
@@ -66,6 +67,8 @@ pub struct Plan {
 pub struct Group {
     pub device: Device,
     pub feeds: Vec<Feed>,
+    /// It takes turns with other groups of this plan.
+    pub multiplexed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -146,7 +149,7 @@ impl Plan {
                 }
             }
         }
-        plan.constants = peak::constants(request);
+        plan.constants = constants::of(request);
         plan
     }
 

@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-/// Descriptors to leave for connections and files, where the limit allows that many.
-pub const SPARE_DESCRIPTORS: usize = 384;
-
 /// The `reason` label. The later ones are more worth telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
@@ -78,7 +75,7 @@ impl Cause {
     }
 
     pub fn descriptor_limit(counters: usize) -> Cause {
-        let limit = counters + SPARE_DESCRIPTORS;
+        let limit = super::descriptors::limit_needed(counters);
         Cause::new(Reason::DescriptorLimit, format!("the counters need {counters} descriptors"))
             .remedy(format!(
                 "raise the hard limit to {limit} (ulimit -Hn, or LimitNOFILE in systemd)"
@@ -102,6 +99,11 @@ pub struct Outcome {
 impl Outcome {
     pub fn is_ok(&self) -> bool {
         self.cause.reason == Reason::Ok
+    }
+
+    /// Whether its time is counted or missed, rather than never meant to be measured.
+    pub fn has_coverage(&self) -> bool {
+        self.share > 0.0 && (self.is_ok() || self.cause.reason.is_gap())
     }
 
     pub fn is_for(&self, measurement: &str, socket: u32) -> bool {

@@ -125,7 +125,7 @@ impl<'a> Planner<'a> {
             let units =
                 candidate::units(self.request.host, source, id.socket).and_then(|mut units| {
                     units.retain(free);
-                    self.check(&id, source, units, may_multiplex)
+                    self.check(&id, family, source, units, may_multiplex)
                 });
             match units.and_then(|units| refused.clone().map_or(Ok(units), Err)) {
                 Ok(units) => {
@@ -171,6 +171,7 @@ impl<'a> Planner<'a> {
     fn check<'s>(
         &self,
         id: &SourceId,
+        family: Family,
         source: &'s Source,
         units: Vec<Unit<'a>>,
         may_multiplex: bool,
@@ -183,7 +184,7 @@ impl<'a> Planner<'a> {
                 {
                     counted.clone()
                 }
-                _ => candidate::encode(self.request.host, source, unit)?.into(),
+                _ => candidate::encode(self.request.host, source, family, unit)?.into(),
             };
             if let Unit::Pmu(pmu, cpu) = unit {
                 let room = self.groups.room(pmu, cpu, &counted, source.own_group);

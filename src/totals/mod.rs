@@ -1,1 +1,319 @@
+//! Pure: from raw readings to totals in base units that never fall, with their coverage.
+
+mod bursts;
+mod export;
 pub mod gains;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+pub use bursts::Bursts;
+use gains::{Covered, CpuTime, Gain, Gains};
+pub use tracker::Health;
+use tracker::{Step, Tracker};
+
+use crate::catalog::measurement::NEVER_STILL;
+use crate::metrics::{Family, Series};
+use crate::plan::{Feed, Input, Outcome};
+use crate::sample::Readout;
+
+/// How long a counter that must move may stand still.
+const LONGEST_STILL: f64 = 5.0;
+
+/// Series and accounts outlive the groups that feed them, through hotplug, pause and reload.
+pub struct Totals {
+    window: Duration,
+    series: Vec<Total>,
+    series_index: HashMap<Arc<Series>, usize>,
+    accounts: Vec<Account>,
+    groups: BTreeMap<u64, Tracked>,
+    statuses: Vec<export::Status>,
+    /// Time that no group was planned for is accounted for up to here.
+    gaps_settled: Instant,
+    /// How often something that was counting has stopped.
+    pub setbacks: u64,
+    /// Kept only while someone collects it.
+    gains: Option<Gains>,
+}
+
+struct Total {
+    series: Arc<Series>,
+    rate: Option<Arc<Series>>,
+    /// The sum of all gains, and its highest value: a difference of counters can dip.
+    sum: f64,
+    value: f64,
+    since: SystemTime,
+    has_counted: bool,
+}
+
+/// One measurement's time on one socket.
+struct Account {
+    covered: Covered,
+    /// What `covered` was when gains were last collected.
+    reported: Covered,
+    series: [Arc<Series>; 3],
+    since: SystemTime,
+    shown: bool,
+    /// The share of its units that no group is planned for.
+    gap: f64,
+    /// For a measurement that must move: how long it has not.
+    still: Option<f64>,
+}
+
+impl Account {
+    fn is_still(&self) -> bool {
+        self.still.is_some_and(|seconds| seconds > LONGEST_STILL)
+    }
+}
+
+struct Tracked {
+    tracker: Tracker,
+    /// Each with its place in `series` and in `accounts`.
+    feeds: Vec<(Feed, usize, usize)>,
+    /// The CPU whose cgroup switches it samples.
+    sampled_cpu: Option<u32>,
+    has_rate: bool,
+}
+
+impl Totals {
+    pub fn new(now: Instant) -> Totals {
+        let (window, series, series_index, accounts, groups, statuses) = Default::default();
+        Totals {
+            window,
+            series,
+            series_index,
+            accounts,
+            groups,
+            statuses,
+            gaps_settled: now,
+            setbacks: 0,
+            gains: None,
+        }
+    }
+
+    /// `window` is the time that rates are a mean over.
+    pub fn configure(&mut self, window: Duration, collect_gains: bool) {
+        self.window = window;
+        self.gains = collect_gains.then(|| self.gains.take().unwrap_or_default());
+    }
+
+    /// Takes a new plan's word on what is measured.
+    pub fn expect(&mut self, outcomes: &[Outcome], now: Instant, wall: SystemTime) {
+        self.tick(now);
+        for account in &mut self.accounts {
+            // A socket whose CPUs are all offline still draws power, unmeasured.
+            let vanished = outcomes.iter().all(|outcome| outcome.socket != account.covered.socket);
+            account.shown &= vanished;
+            account.gap = f64::from(account.shown);
+        }
+        for outcome in outcomes.iter().filter(|outcome| outcome.has_coverage()) {
+            let account = self.account(&outcome.measurement, outcome.socket, wall);
+            let same =
+                outcomes.iter().filter(|other| other.is_for(&outcome.measurement, outcome.socket));
+            self.accounts[account].shown = true;
+            self.accounts[account].gap =
+                same.filter(|other| !other.is_ok()).fold(0.0, |gap, other| gap + other.share);
+        }
+        self.statuses = outcomes
+            .iter()
+            .map(|outcome| {
+                export::Status::new(
+                    outcome,
+                    self.find_account(&outcome.measurement, outcome.socket),
+                )
+            })
+            .collect();
+    }
+
+    /// Starts following a group, or gives one already followed its new feeds.
+    pub fn follow(
+        &mut self,
+        id: u64,
+        feeds: Vec<Feed>,
+        sampled_cpu: Option<u32>,
+        since: Instant,
+        wall: SystemTime,
+    ) {
+        let has_rate = feeds.iter().any(|feed| feed.series.family.rate().is_some());
+        let bind = |feed: Feed| {
+            let account = self.account(&feed.source.measurement, feed.source.socket, wall);
+            let total = self.total(&feed.series, wall);
+            (feed, total, account)
+        };
+        let feeds = feeds.into_iter().map(bind).collect();
+        let tracker =
+            self.groups.remove(&id).map_or_else(|| Tracker::new(since), |old| old.tracker);
+        self.groups.insert(id, Tracked { tracker, feeds, sampled_cpu, has_rate });
+    }
+
+    /// The group's time since its last reading counts as missed.
+    pub fn forget(&mut self, id: u64, now: Instant) {
+        self.update(id, |tracker| Some(tracker.miss(now)));
+        self.groups.remove(&id);
+    }
+
+    pub fn record(&mut self, id: u64, readout: Readout) {
+        self.update(id, |tracker| tracker.advance(readout));
+    }
+
+    /// For a group that could not be opened.
+    pub fn fail(&mut self, id: u64, why: String, now: Instant) {
+        self.update(id, |tracker| Some(tracker.fail(why, now)));
+    }
+
+    /// Accounts for the time of all that no group is planned for.
+    pub fn tick(&mut self, now: Instant) {
+        let elapsed = now.saturating_duration_since(self.gaps_settled);
+        self.gaps_settled += elapsed;
+        for account in &mut self.accounts {
+            account.covered.missed += account.gap * elapsed.as_secs_f64();
+        }
+    }
+
+    /// All that was added since the last call.
+    pub fn take_gains(&mut self) -> Option<Gains> {
+        let mut gains = std::mem::take(self.gains.as_mut()?);
+        for Account { covered, reported, .. } in
+            self.accounts.iter_mut().filter(|account| account.shown)
+        {
+            let old = std::mem::replace(reported, covered.clone());
+            let Covered { counted, scaled, missed, .. } = *covered;
+            let (counted, scaled, missed) =
+                (counted - old.counted, scaled - old.scaled, missed - old.missed);
+            gains.coverage.push(Covered { counted, scaled, missed, ..old });
+        }
+        Some(gains)
+    }
+
+    pub fn health(&self, id: u64) -> Option<&Health> {
+        self.groups.get(&id).map(|group| &group.tracker.health)
+    }
+
+    /// Whether a group runs, and moves if it must.
+    pub fn is_sound(&self, id: u64) -> bool {
+        self.groups.get(&id).is_some_and(|Tracked { tracker, feeds, .. }| {
+            matches!(tracker.health, Health::Counting | Health::New)
+                && !feeds.iter().any(|(.., account)| self.accounts[*account].is_still())
+        })
+    }
+
+    fn update(&mut self, id: u64, change: impl FnOnce(&mut Tracker) -> Option<Step>) {
+        let Some(Tracked { tracker, feeds, sampled_cpu, has_rate }) = self.groups.get_mut(&id)
+        else {
+            return;
+        };
+        let was_counting = tracker.health == Health::Counting;
+        let Some(step) = change(tracker) else { return };
+        self.setbacks += u64::from(was_counting && tracker.health != Health::Counting);
+        if *has_rate {
+            tracker.remember(step, self.window);
+        }
+        let tracker = &*tracker;
+        for (feed, total, account) in &*feeds {
+            let account = &mut self.accounts[*account];
+            account.covered.counted += feed.share * step.counted;
+            account.covered.scaled += feed.share * step.scaled;
+            account.covered.missed += feed.share * step.missed;
+            if tracker.values.is_empty() {
+                continue;
+            }
+            let moved = |(input, _): &(Input, f64)| matches!(input, Input::Value(at) if tracker.values[*at] > 0.0);
+            let was_still = account.is_still();
+            if let Some(still) = &mut account.still {
+                *still = if feed.weights.iter().any(moved) {
+                    0.0
+                } else {
+                    *still + feed.share * step.counted
+                };
+            }
+            self.setbacks += u64::from(account.is_still() && !was_still);
+
+            let amount = feed.amount(step.seconds, |at| tracker.values[at]);
+            let total = &mut self.series[*total];
+            total.sum += amount;
+            total.value = total.value.max(total.sum);
+            total.has_counted |= tracker.health == Health::Counting;
+            if let Some(gains) = &mut self.gains {
+                let part = |(owner, running, values): (_, u64, &[u64])| {
+                    (owner, step.scale * feed.amount(running as f64 / 1e9, |at| values[at] as f64))
+                };
+                let (series, by_owner) =
+                    (feed.series.clone(), tracker.slices.rows().map(part).collect());
+                gains.gains.push(Gain {
+                    series,
+                    socket: feed.source.socket,
+                    cpu: feed.cpu,
+                    amount,
+                    by_owner,
+                });
+            }
+        }
+        if let (Some(gains), Some(cpu), false) =
+            (&mut self.gains, *sampled_cpu, tracker.values.is_empty())
+        {
+            let by_owner =
+                tracker.slices.rows().map(|(owner, running, _)| (owner, running as f64 / 1e9));
+            let seconds = step.seconds + step.missed;
+            gains.cpu_times.push(CpuTime { cpu, seconds, by_owner: by_owner.collect() });
+        }
+    }
+
+    fn total(&mut self, series: &Arc<Series>, since: SystemTime) -> usize {
+        *self.series_index.entry(series.clone()).or_insert_with(|| {
+            let rate = series
+                .family
+                .rate()
+                .map(|family| Arc::new(Series { family, labels: series.labels.clone() }));
+            self.series.push(Total {
+                series: series.clone(),
+                rate,
+                sum: 0.0,
+                value: 0.0,
+                since,
+                has_counted: false,
+            });
+            self.series.len() - 1
+        })
+    }
+
+    fn find_account(&self, measurement: &str, socket: u32) -> Option<usize> {
+        let is_it = |Account { covered, .. }: &Account| {
+            covered.socket == socket && *covered.measurement == *measurement
+        };
+        self.accounts.iter().position(is_it)
+    }
+
+    fn account(&mut self, measurement: &Arc<str>, socket: u32, since: SystemTime) -> usize {
+        self.find_account(measurement, socket).unwrap_or_else(|| {
+            let series = ["counted", "scaled", "missed"].map(|state| {
+                let socket = socket.to_string();
+                Series::new(
+                    Family::Coverage,
+                    &[("measurement", measurement), ("socket", &socket), ("state", state)],
+                )
+            });
+            let covered = Covered {
+                measurement: measurement.clone(),
+                socket,
+                counted: 0.0,
+                scaled: 0.0,
+                missed: 0.0,
+            };
+            let still = NEVER_STILL.contains(&&**measurement).then_some(0.0);
+            self.accounts.push(Account {
+                reported: covered.clone(),
+                covered,
+                series,
+                since,
+                shown: false,
+                gap: 0.0,
+                still,
+            });
+            self.accounts.len() - 1
+        })
+    }
+}

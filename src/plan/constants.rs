@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::Request;
 use crate::catalog::profile::entry_for;
 use crate::host::inventory::Inventory;
-use crate::host::{Cpu, Reach};
+use crate::host::{Cpu, Reach, isa};
 use crate::metrics::{Family, Series};
 
-pub fn constants(Request { host, profile, .. }: Request) -> Vec<(Arc<Series>, f64)> {
+pub fn of(Request { host, profile, .. }: Request) -> Vec<(Arc<Series>, f64)> {
     // Two FMA pipes of this width: firmware can narrow them below the model's usual.
     let narrowed = Inventory::of(&host.cpuid).fpu_bits.map_or(u32::MAX, |bits| bits / 64 * 4);
     let peak_of = |cpu: &Cpu| {
@@ -18,7 +18,18 @@ pub fn constants(Request { host, profile, .. }: Request) -> Vec<(Arc<Series>, f6
         })?;
         Some(f64::from(entry_for(&profile.peak_flops_per_cycle, pmu)?.min(narrowed)))
     };
-    let mut constants = Vec::new();
+    let host_info = [
+        ("vendor", host.cpu.vendor.as_str()),
+        ("family", &host.cpu.family.to_string()),
+        ("model", &host.cpu.model.to_string()),
+        ("profile", &profile.name),
+        ("isa_level", isa::level(&host.cpuid).unwrap_or("none")),
+        ("simulated", &host.simulated.to_string()),
+    ];
+    let mut constants = vec![
+        (Series::new(Family::HostInfo, &host_info), 1.0),
+        (Series::new(Family::BuildInfo, &[("version", env!("CARGO_PKG_VERSION"))]), 1.0),
+    ];
     for socket in host.sockets() {
         let name = socket.to_string();
         let online = host.cpus_of(socket).count() as f64;

@@ -1,0 +1,53 @@
+//! Planning, trying and planning again, until the plan is one that works.
+
+use std::sync::Arc;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::catalog::profile::Profile;
+use crate::config::Config;
+use crate::host::Host;
+use crate::plan::{Device, Plan, Refusals, Request, descriptors};
+use crate::platform::Platform;
+use crate::sample::trial;
+
+pub struct Survey {
+    pub host: Arc<Host>,
+    pub plan: Plan,
+    /// Whether the kernel refused anything, so that a later survey might get more.
+    pub was_refused: bool,
+}
+
+/// `proven` are the groups that are counting already.
+pub fn survey(
+    host: Arc<Host>,
+    profile: &Profile,
+    config: &Config,
+    paused: bool,
+    platform: &Platform,
+    proven: &[Device],
+) -> Survey {
+    // Simulated counters use none.
+    let limit = if platform.simulated { usize::MAX } else { raise_descriptor_limit() };
+    let descriptors = descriptors::left_for_counters(limit);
+    let request = Request { host: &host, profile, config, paused, descriptors };
+    let mut refusals = Refusals::default();
+    // It ends, because refusals only grow, and each one leaves less to plan.
+    loop {
+        let plan = Plan::new(request, &refusals);
+        let known = refusals.clone();
+        trial::run(&plan, platform, proven, &mut refusals);
+        if refusals == known {
+            return Survey { host, plan, was_refused: refusals != Refusals::default() };
+        }
+        tracing::debug!(?refusals, "planning again");
+    }
+}
+
+/// Raises the soft limit on open files to the hard one, and returns what is then in force.
+pub fn raise_descriptor_limit() -> usize {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let in_force = if raised.is_ok() { limit.maximum } else { limit.current };
+    in_force.map_or(usize::MAX, |limit| limit as usize)
+}

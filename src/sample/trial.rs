@@ -1,0 +1,266 @@
+//! Trying a plan's groups before trusting them. That a group opens proves nothing: it can get no
+//! time on the counters, or claim to run and count nothing.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::thread::sched_getcpu;
+
+use super::counters::{self, Reading};
+use crate::catalog::measurement::NEVER_STILL;
+use crate::host::access;
+use crate::plan::{Cause, Device, Feed, Group, Input, Plan, PmuGroup, Reason, Refusals, SourceId};
+use crate::platform::Platform;
+
+/// Many of the kernel's multiplexing periods, and many updates of an energy register.
+const PATIENCE: Duration = Duration::from_millis(150);
+const STEP: Duration = Duration::from_millis(2);
+/// Cycles or instructions per second of spinning: far below any CPU, far above a dead counter.
+const SLOWEST_CPU: f64 = 1e5;
+
+/// Adds to `refusals` what keeps the plan from working. Groups that are `proven` are not tried.
+pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut Refusals) {
+    let here = sched_getcpu() as u32;
+    let sampling_works = proven.iter().filter_map(Device::pmu_group).any(|group| group.by_cgroup);
+    let before = refusals.clone();
+    let mut trials: Vec<Vec<Trial>> = Vec::new();
+    for alike in representatives(plan, proven, here) {
+        // Rings count against a limit on locked memory that allows one for each CPU.
+        let mut opened = alike
+            .iter()
+            .map(|group| Trial::open(group, platform, !sampling_works))
+            .collect::<Vec<_>>();
+        if opened.iter().any(Result::is_ok) {
+            trials.push(opened.into_iter().flatten().collect());
+        } else if let Err(error) = opened.swap_remove(0) {
+            diagnose(alike[0], &error, plan, platform, refusals);
+        }
+    }
+    if *refusals != before {
+        return;
+    }
+
+    let (started, mut spun) = (Instant::now(), Duration::ZERO);
+    let (unscheduled, still) = loop {
+        spun += spin_on(here);
+        trials.iter_mut().flatten().for_each(Trial::read);
+        let never_ran = |alike: &&Vec<Trial>| alike.iter().all(|trial| trial.reading.running == 0);
+        let unscheduled: Vec<&Group> =
+            trials.iter().filter(never_ran).map(|alike| alike[0].group).collect();
+        let still = stillness(&trials, here, spun);
+        if (unscheduled.is_empty() && !still.values().any(|(_, still)| *still))
+            || started.elapsed() > PATIENCE
+        {
+            break (unscheduled, still);
+        }
+    };
+    unscheduled.iter().for_each(|group| shrink(group, Cause::starved(), refusals));
+    if unscheduled.is_empty() {
+        refuse_still(&still, plan, refusals);
+    }
+}
+
+/// Sets of groups of which one working shows that all would: a per-CPU group is tried on two of a
+/// socket's CPUs, so that one CPU taken by someone else does not decide for the rest.
+fn representatives<'a>(plan: &'a Plan, proven: &[Device], here: u32) -> Vec<Vec<&'a Group>> {
+    let shape = |group: &PmuGroup| {
+        let cpu = (!group.per_cpu).then_some(group.cpu);
+        (group.pmu.clone(), group.socket, cpu, group.events.clone(), group.by_cgroup)
+    };
+    let mut alike: BTreeMap<_, Vec<(&Group, u32)>> = BTreeMap::new();
+    let mut sets = Vec::new();
+    for group in &plan.groups {
+        match &group.device {
+            Device::Pmu(on_pmu) => {
+                alike.entry(shape(on_pmu)).or_default().push((group, on_pmu.cpu))
+            }
+            file if !proven.contains(file) => sets.push(vec![group]),
+            _ => {}
+        }
+    }
+    proven.iter().filter_map(Device::pmu_group).for_each(|group| _ = alike.remove(&shape(group)));
+    sets.extend(alike.into_values().map(|mut groups| {
+        groups.sort_by_key(|&(_, cpu)| (cpu != here, std::cmp::Reverse(cpu)));
+        groups.into_iter().take(2).map(|(group, _)| group).collect()
+    }));
+    sets
+}
+
+struct Trial<'a> {
+    group: &'a Group,
+    opened: Box<dyn counters::Group>,
+    reading: Reading,
+}
+
+impl<'a> Trial<'a> {
+    fn open(group: &'a Group, platform: &Platform, with_ring: bool) -> io::Result<Trial<'a>> {
+        let mut opened = match &group.device {
+            Device::Pmu(group) => {
+                platform.counters.open(group.cpu, &group.events, group.by_cgroup && with_ring)?
+            }
+            file => super::open(file, platform)?,
+        };
+        let mut reading = Reading::default();
+        opened.read(&mut reading)?;
+        Ok(Trial { group, opened, reading })
+    }
+
+    fn read(&mut self) {
+        if self.group.device.pmu_group().is_some() && self.opened.read(&mut self.reading).is_err() {
+            self.reading.running = 0;
+        }
+    }
+
+    fn counts(&self, feed: &Feed) -> u64 {
+        let value = |(input, _): &(Input, f64)| match input {
+            Input::Value(index) => self.reading.values.get(*index).copied(),
+            Input::Elapsed => None,
+        };
+        feed.weights.iter().filter_map(value).fold(0, u64::saturating_add)
+    }
+}
+
+/// The known workload. Returns how much of it ran on `cpu`.
+fn spin_on(cpu: u32) -> Duration {
+    let started = Instant::now();
+    let mut stayed = true;
+    while started.elapsed() < STEP {
+        stayed &= sched_getcpu() as u32 == cpu;
+    }
+    if stayed { STEP } else { Duration::ZERO }
+}
+
+type Stillness<'a> = BTreeMap<&'a SourceId, (&'a PmuGroup, bool)>;
+
+/// For each source that must have moved by now, whether it has stood still on all its units.
+fn stillness<'a>(trials: &[Vec<Trial<'a>>], here: u32, spun: Duration) -> Stillness<'a> {
+    let mut still = Stillness::new();
+    for trial in trials.iter().flatten().filter(|trial| trial.reading.running > 0) {
+        let Some(group) = trial.group.device.pmu_group() else { continue };
+        let least = match group.per_cpu {
+            false => 1.0,
+            true if group.cpu != here => continue,
+            true => {
+                SLOWEST_CPU * spun.as_secs_f64() * trial.reading.running as f64
+                    / trial.reading.enabled as f64
+            }
+        };
+        for feed in
+            trial.group.feeds.iter().filter(|feed| NEVER_STILL.contains(&&*feed.source.measurement))
+        {
+            still.entry(&feed.source).or_insert((group, true)).1 &=
+                (trial.counts(feed) as f64) < least;
+        }
+    }
+    still
+}
+
+fn refuse_still(stillness: &Stillness, plan: &Plan, refusals: &mut Refusals) {
+    for (&source, (group, _)) in stillness.iter().filter(|(_, (_, still))| *still) {
+        if !group.per_cpu {
+            refusals.sources.insert(source.clone(), Cause::not_counting());
+            continue;
+        }
+        // If nothing on a core PMU moves, its other events' zeros mean nothing either. And what
+        // the one CPU that we could load has shown goes for every socket.
+        let whole_pmu = stillness.values().all(|(other, still)| *still || other.pmu != group.pmu);
+        for socket in plan.outcomes.iter().map(|outcome| outcome.socket) {
+            match whole_pmu {
+                true => refusals.pmus.insert((group.pmu.clone(), socket), Cause::not_counting()),
+                false => refusals
+                    .sources
+                    .insert(SourceId { socket, ..source.clone() }, Cause::not_counting()),
+            };
+        }
+    }
+}
+
+/// Finds which part of a group the kernel objects to.
+fn diagnose(
+    group: &Group,
+    error: &io::Error,
+    plan: &Plan,
+    platform: &Platform,
+    refusals: &mut Refusals,
+) {
+    let Device::Pmu(on_pmu @ PmuGroup { cpu, events, by_cgroup, .. }) = &group.device else {
+        let cause = match &group.device {
+            Device::Meter(meter) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Cause::new(Reason::Denied, format!("only root may read {}", meter.path))
+                    .remedy("run as root")
+            }
+            Device::Meter(meter) => Cause::new(Reason::Failed, format!("{}: {error}", meter.path)),
+            _ => Cause::new(Reason::Failed, format!("/proc/stat: {error}")),
+        };
+        return refuse(group.feeds.iter(), &cause, refusals);
+    };
+    let cause = |error: &io::Error| explain(error, plan, platform);
+    let refused = |events| platform.counters.open(*cpu, events, false).err();
+    if *by_cgroup && refused(events).is_none() {
+        let detail = format!("cgroup switches cannot be sampled: {error}");
+        let remedy = "it needs Linux 5.13, and 516 KiB of locked memory for each CPU";
+        refusals.cgroup_sampling = Some(Cause::new(Reason::Unsupported, detail).remedy(remedy));
+        return;
+    }
+    let mut blamed = false;
+    for (index, event) in events.iter().enumerate() {
+        if let Some(error) = refused(std::slice::from_ref(event)) {
+            match cause(&error) {
+                denied @ Cause { reason: Reason::Denied, .. } => {
+                    refusals.pmus.insert((on_pmu.pmu.clone(), on_pmu.socket), denied);
+                }
+                cause => refuse(users_of(group, index), &cause, refusals),
+            }
+            blamed = true;
+        }
+    }
+    match cause(error) {
+        _ if blamed => {}
+        // Each event opens alone, so together they are too many.
+        Cause { reason: Reason::Unsupported, .. } => shrink(group, Cause::starved(), refusals),
+        cause => refuse(group.feeds.iter(), &cause, refusals),
+    }
+}
+
+fn explain(error: &io::Error, plan: &Plan, platform: &Platform) -> Cause {
+    let detail = format!("perf_event_open: {error}");
+    match Errno::from_io_error(error) {
+        Some(Errno::ACCESS | Errno::PERM | Errno::NOSYS) => {
+            Cause::new(Reason::Denied, "the kernel denies access to counters")
+                .remedy(access::remedy(&*platform.files))
+        }
+        Some(Errno::MFILE | Errno::NFILE) => Cause::descriptor_limit(plan.descriptors()),
+        Some(Errno::INVAL | Errno::NOENT | Errno::OPNOTSUPP | Errno::NOSPC | Errno::TOOBIG) => {
+            Cause::new(Reason::Unsupported, detail)
+        }
+        Some(Errno::BUSY) => Cause::starved(),
+        _ => Cause::new(Reason::Failed, detail),
+    }
+}
+
+/// Makes the next plan ask for one counter less, or for one event less where it takes none.
+fn shrink(group: &Group, cause: Cause, refusals: &mut Refusals) {
+    match group.device.pmu_group() {
+        Some(PmuGroup { counters: used @ 1.., pmu, socket, .. }) => {
+            let free = refusals.free_counters.entry((pmu.clone(), *socket)).or_insert(*used);
+            *free = (*free).min(used - 1);
+        }
+        Some(PmuGroup { events, .. }) => {
+            refuse(users_of(group, events.len() - 1), &cause, refusals)
+        }
+        None => refuse(group.feeds.iter(), &cause, refusals),
+    }
+}
+
+fn users_of(group: &Group, event: usize) -> impl Iterator<Item = &Feed> {
+    group
+        .feeds
+        .iter()
+        .filter(move |feed| feed.weights.iter().any(|(input, _)| *input == Input::Value(event)))
+}
+
+fn refuse<'a>(feeds: impl Iterator<Item = &'a Feed>, cause: &Cause, refusals: &mut Refusals) {
+    refusals.sources.extend(feeds.map(|feed| (feed.source.clone(), cause.clone())));
+}
