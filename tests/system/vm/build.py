@@ -95,11 +95,11 @@ def module() -> Path:
     return tools.cached(f"simpmu {headers.name} {[file.read_text() for file in sources]}", make)
 
 
-def with_libraries(program: Path) -> dict[str, Path]:
+def with_libraries(program: Path, name: str) -> dict[str, Path]:
     """A program in the guest's `/bin`, and its shared libraries where it looks for them."""
     needed = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
     libraries = {path: Path(path) for path in re.findall(r"(/\S+) \(0x", needed)}
-    return {f"/bin/{program.name}": program, **libraries}
+    return {f"/bin/{name}": program, **libraries}
 
 
 def initramfs(archive: Path, files: Mapping[str, Path | str]) -> None:
