@@ -99,14 +99,16 @@ impl TlsFiles {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             Arc::new(roots)
         });
+        let builder = ClientConfig::builder_with_provider(trust::provider().into())
+            .with_safe_default_protocol_versions()?;
         let builder = match &self.ca {
             Some(path) => {
                 let check = Arc::new(ServerCheck::new(read(path, Authorities::parse)?)?);
-                ClientConfig::builder().dangerous().with_custom_certificate_verifier(check)
+                builder.dangerous().with_custom_certificate_verifier(check)
             }
             None => {
                 ensure!(!SYSTEM.is_empty(), "this system has no CA certificates: name a CA file");
-                ClientConfig::builder().with_root_certificates(Arc::clone(&SYSTEM))
+                builder.with_root_certificates(Arc::clone(&SYSTEM))
             }
         };
         match (&self.cert, &self.key) {

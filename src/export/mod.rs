@@ -23,7 +23,7 @@ use tracing::{error, info};
 use crate::config::Config;
 use crate::metrics::Snapshot;
 pub use otlp::OtlpSettings;
-pub use web::{WebFlags, WebSettings};
+pub use web::{DEFAULT_PORT, WebFlags, WebSettings};
 
 type Source = Rc<dyn Fn() -> Arc<Snapshot>>;
 

@@ -5,10 +5,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with cc alone")]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 // The PEM parser's own errors quote lines, which may be a key's, so they are dropped.
 
@@ -59,7 +65,9 @@ pub struct ServerCheck {
 
 impl ServerCheck {
     pub fn new(authorities: Authorities) -> Result<ServerCheck> {
-        let chain = WebPkiServerVerifier::builder(Arc::clone(&authorities.roots)).build()?;
+        let roots = Arc::clone(&authorities.roots);
+        let chain =
+            WebPkiServerVerifier::builder_with_provider(roots, provider().into()).build()?;
         Ok(ServerCheck { authorities, chain })
     }
 }

@@ -6,6 +6,7 @@ use std::{fmt, io};
 
 use tokio::net::{TcpListener, TcpSocket};
 
+pub const DEFAULT_PORT: u16 = 10917;
 const BACKLOG: u32 = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +18,7 @@ pub struct Address {
 
 impl Default for Address {
     fn default() -> Address {
-        Address { host: String::new(), port: 10917 }
+        Address { host: String::new(), port: DEFAULT_PORT }
     }
 }
 
@@ -76,5 +77,36 @@ impl Address {
         socket.set_nodelay(true)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_as_other_exporters_read_them() {
+        for (typed, local) in [
+            (":9100", "127.0.0.1:9100"),
+            ("[::]:9100", "127.0.0.1:9100"),
+            (" [10.0.0.1]:1", "10.0.0.1:1"),
+            ("[fe80::1%eth0]:1", "[fe80::1%eth0]:1"),
+            ("node-7.example:0", "node-7.example:0"),
+        ] {
+            assert_eq!(typed.parse::<Address>().unwrap().local().to_string(), local);
+        }
+        for typed in ["", "9100", "host", ":65536", "::1:9100", "http://host:9100", "[::1:9100"] {
+            assert!(typed.parse::<Address>().is_err(), "{typed}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn an_address_that_is_accepted_prints_as_itself(text in r"[\[\]:a1.é ]{0,8}(:[0-9]{0,6})?") {
+            if let Ok(address) = text.parse::<Address>() {
+                assert_eq!(address.to_string().parse(), Ok(address));
+            }
+        }
     }
 }

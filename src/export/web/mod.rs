@@ -15,6 +15,7 @@ use tracing::{info, warn};
 
 use super::Source;
 use address::Address;
+pub use address::DEFAULT_PORT;
 use connections::Connections;
 use pages::Pages;
 use policy::PolicyFile;

@@ -31,3 +31,49 @@ fn quality(headers: &HeaderMap, header: HeaderName, names: &[&str]) -> f32 {
     };
     names.iter().find_map(of_name).unwrap_or(0.0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn asking(text: &str) -> HeaderMap {
+        let value = |name| (name, text.as_bytes().try_into().unwrap());
+        [ACCEPT, ACCEPT_ENCODING].into_iter().map(value).collect()
+    }
+
+    #[test]
+    fn the_higher_q_value_wins() {
+        let prometheus = "application/openmetrics-text;version=1.0.0;q=0.5,\
+            application/openmetrics-text;version=0.0.1;q=0.4,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
+        for open in [
+            prometheus,
+            "Application/OpenMetrics-Text",
+            "text/plain;q=0.1, application/openmetrics-text; q=0.2, */*",
+        ] {
+            assert_eq!(format(&asking(open)), Format::OpenMetrics, "{open}");
+        }
+        for classic in [
+            "",
+            "*/*",
+            "text/html",
+            "application/openmetrics-text;q=0",
+            "application/openmetrics-text;q=0.5,text/plain",
+        ] {
+            assert_eq!(format(&asking(classic)), Format::Classic, "{classic}");
+        }
+        for yes in ["gzip", "br, GZIP;q=0.5", "*"] {
+            assert!(gzip(&asking(yes)), "{yes}");
+        }
+        for no in ["", "br", "gzip;q=0, *", "identity, gzip;q=0.5"] {
+            assert!(!gzip(&asking(no)), "{no}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn no_header_panics(text in r"(gzip|text/plain|q=|NaN|[;,*/ 0-9.é-]){0,12}") {
+            let _ = (format(&asking(&text)), gzip(&asking(&text)));
+        }
+    }
+}

@@ -118,7 +118,7 @@ impl Settings {
     }
 
     fn provider(&self) -> Result<CryptoProvider> {
-        let mut provider = ring::default_provider();
+        let mut provider = trust::provider();
         if !self.cipher_suites.is_empty() {
             provider.cipher_suites = self.suites(&provider.cipher_suites)?;
         }
