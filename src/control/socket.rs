@@ -16,6 +16,8 @@ use rustix::net::{Shutdown, shutdown, sockopt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::sample::spawn_vital;
+
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -54,7 +56,7 @@ impl Server {
                 let _ = send(&client, &reply.map_err(|error| format!("{error:#}")));
             }
         };
-        thread::Builder::new().name(thread_name.into()).spawn(serve).map(drop)
+        spawn_vital(thread_name.into(), 2 << 20, serve).map(drop)
     }
 }
 

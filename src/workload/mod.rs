@@ -1,27 +1,127 @@
 //! Jobs and pods: finding their cgroups, giving each its share, and keeping the record.
+//!
+//! ```text
+//! find ──► book ◄── hooks
+//!           │
+//! gains ──► accounts (share) ──► series
+//!           └──► keeper ──► ledger
+//! ```
 
+mod accounts;
+mod book;
+mod find;
+pub mod hooks;
+mod keeper;
+pub mod ledger;
+mod run;
+mod series;
 mod settings;
+mod share;
+#[cfg(test)]
+mod tests;
 
-use anyhow::{Result, bail};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use anyhow::Result;
+use tracing::{error, warn};
 
 use crate::config::Config;
+use crate::control::{socket, state};
+use crate::host::Host;
 use crate::metrics::Snapshot;
 use crate::platform::Platform;
+use crate::sample::spawn_vital;
 use crate::totals::gains::Gains;
+use accounts::Accounts;
+use book::Book;
+use find::cgroups::Cgroups;
+use keeper::Shared;
+use ledger::Ledger;
 pub use settings::{Follow, Settings};
 
-pub struct Accounting;
+const STACK_BYTES: usize = 2 << 20;
+
+pub struct Accounting {
+    shared: Arc<Shared>,
+    hooks: Option<socket::Server>,
+}
 
 impl Accounting {
-    pub fn start(_: &Config, _: &Platform, _: impl Fn() + Send + 'static) -> Result<Accounting> {
-        bail!("not built yet")
+    /// `refresh` must read the counters, and pass their gains to [`Accounting::account`].
+    pub fn start(
+        config: &Config,
+        platform: &Platform,
+        refresh: impl Fn() + Send + 'static,
+    ) -> Result<Accounting> {
+        let folder = state::folder(config);
+        let (mut ledger, checkpoint) = match folder.map(|it| Ledger::open(it, platform.simulated)) {
+            // Metrics are still worth having from an agent that may not write.
+            Some(Err(cause)) if cause.is::<io::Error>() => {
+                error!(
+                    "no job will be recorded until a restart with a usable --state-dir: {cause:#}"
+                );
+                (None, None)
+            }
+            other => other.transpose()?.unzip(),
+        };
+        let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let book = Book::new(node, platform.simulated, state::boot_id(&*platform.files));
+        let mut accounts = Accounts::new(Cgroups(Arc::clone(&platform.files)), book, config);
+        let ended = accounts.book.resume(checkpoint.unwrap_or_default());
+        accounts.book.watching = true;
+        if let Some(ledger) = &mut ledger {
+            ledger.write(ended, None, &config.workloads);
+        }
+
+        let listening =
+            folder.filter(|_| ledger.is_some()).map(|it| socket::listen(it, hooks::SOCKET));
+        let unheard = |cause: &io::Error| warn!("Slurm's hooks will not be heard: {cause}");
+        let hooks = listening.and_then(|listening| listening.inspect_err(unheard).ok());
+        let inotify = accounts.tracker.descriptor();
+        let shared = Arc::new(Shared {
+            ledger: ledger.into(),
+            accounts: accounts.into(),
+            interval: config.sampling.interval.into(),
+            changed: Default::default(),
+            stopped: false.into(),
+        });
+        shared.name_pods();
+        let [keeper, watcher, listener] = [(); 3].map(|()| Arc::clone(&shared));
+        spawn_vital("hwc-ledger".into(), STACK_BYTES, move || keeper.keep(refresh))?;
+        if let Some(inotify) = inotify {
+            spawn_vital("hwc-cgroups".into(), STACK_BYTES, move || watcher.watch(&inotify))?;
+        }
+        if let Some(hooks) = &hooks {
+            hooks.serve("hwc-hooks", move |notice| Ok(listener.hear(notice)))?;
+        }
+        Ok(Accounting { shared, hooks })
     }
 
-    pub fn account<Host>(&mut self, _: &Host, _: &Gains) {}
+    pub fn account(&mut self, host: &Host, gains: &Gains) {
+        self.shared.accounts.lock().account(host, gains);
+        self.shared.changed.notify_all();
+    }
 
-    pub fn export(&self, _: &mut Snapshot) {}
+    /// Call it once the node's own totals are in the snapshot.
+    pub fn export(&self, snapshot: &mut Snapshot) {
+        self.shared.accounts.lock().board.export(snapshot);
+    }
 
-    pub fn reload(&mut self, _: &Config) {}
+    pub fn reload(&mut self, config: &Config) {
+        self.shared.accounts.lock().configure(config);
+        *self.shared.interval.lock() = config.sampling.interval;
+    }
 
-    pub fn stop(self) {}
+    /// Writes the last checkpoint. It waits for no thread, since one may be waiting for the caller.
+    pub fn stop(self) {
+        drop(self.hooks);
+        self.shared.stopped.store(true, Ordering::Relaxed);
+        self.shared.write(Instant::now(), true);
+        if let Some(ledger) = self.shared.ledger.lock().take() {
+            ledger.close();
+        }
+    }
 }

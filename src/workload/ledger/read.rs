@@ -1,0 +1,114 @@
+//! Reading a ledger, which needs no agent and no lock.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::record::{Record, VERSION};
+use super::{CHECKPOINT, FOLDER};
+
+/// Far above any record. It bounds what a file of something else can allocate.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_COMPLAINTS: usize = 5;
+
+/// The wanted records, running ones too, in the order of their starts.
+pub fn records(
+    state_folder: &Path,
+    wanted: impl Fn(&Record) -> bool,
+    complain: &mut dyn FnMut(String),
+) -> Result<Vec<Record>> {
+    let folder = state_folder.join(FOLDER);
+    // A revision that is not wanted still hides the earlier ones.
+    let mut newest: HashMap<String, (u64, Option<Box<Record>>)> = HashMap::new();
+    let mut keep = |record: Record| {
+        if newest.get(&record.record_id).is_none_or(|(revision, _)| record.revision >= *revision) {
+            let (id, revision) = (record.record_id.clone(), record.revision);
+            newest.insert(id, (revision, wanted(&record).then(|| Box::new(record))));
+        }
+    };
+    // First, because a job that ends meanwhile moves from here to the others.
+    lines(&folder.join(CHECKPOINT), complain, &mut keep)?;
+    for (_, path) in files(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        lines(&path, complain, &mut keep)?;
+    }
+    let mut records: Vec<Record> = newest.into_values().filter_map(|(_, it)| Some(*it?)).collect();
+    records.sort_by(|a, b| (a.start, &a.workload).cmp(&(b.start, &b.workload)));
+    Ok(records)
+}
+
+/// The numbered files, oldest first.
+pub(super) fn files(folder: &Path) -> io::Result<Vec<(u32, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
+        files.extend(
+            name.and_then(|number| number.parse().ok()).map(|number| (number, path.clone())),
+        );
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// A line that cannot be read is reported, and costs no other. A missing file has no lines.
+pub(super) fn lines<T: DeserializeOwned>(
+    path: &Path,
+    complain: &mut dyn FnMut(String),
+    each: &mut dyn FnMut(T),
+) -> Result<()> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let mut file = match File::open(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+        other => BufReader::new(other.with_context(unreadable)?),
+    };
+    let (mut line, mut skipped) = (Vec::new(), 0);
+    for number in 1u64.. {
+        line.clear();
+        let mut limited = file.by_ref().take(MAX_LINE_BYTES);
+        if limited.read_until(b'\n', &mut line).with_context(unreadable)? == 0 {
+            break;
+        }
+        if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+            file.skip_until(b'\n').with_context(unreadable)?;
+        }
+        match parse(&line) {
+            Ok(value) => value.into_iter().for_each(&mut *each),
+            Err(problem) => {
+                skipped += 1;
+                if skipped <= MAX_COMPLAINTS {
+                    complain(format!("{}: skipped line {number}, which {problem}", path.display()));
+                }
+            }
+        }
+    }
+    if skipped > MAX_COMPLAINTS {
+        complain(format!("{}: skipped {skipped} lines in all", path.display()));
+    }
+    Ok(())
+}
+
+/// `None` for a blank line.
+pub(super) fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<Option<T>, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    if line.is_empty() {
+        return Ok(None);
+    }
+    let damaged = |cause: serde_json::Error| match cause.is_eof() {
+        true => "is torn: its writing was cut short".to_owned(),
+        false => format!("is damaged ({cause})"),
+    };
+    let Versioned { version } = serde_json::from_slice(line).map_err(damaged)?;
+    if version > VERSION {
+        return Err(format!("has version {version} and needs a newer hwc-exporter"));
+    }
+    serde_json::from_slice(line).map(Some).map_err(damaged)
+}
