@@ -8,9 +8,14 @@ pmus:
     cpus: 8-19
     aliases:
       topdown-retiring: event=0xc2,umask=0x02
-      topdown-bad-spec: event=0x73,umask=0x0
       topdown-fe-bound: event=0x9c,umask=0x01
       topdown-be-bound: event=0xa4,umask=0x02
+    events:
+      retiring: {config: 0x02c2}
+      frontend bound: {config: 0x019c}
+      backend bound: {config: 0x02a4}
+      last-level requests: {config: 0x4f2e, rate: 2e7}
+      last-level misses: {config: 0x412e, rate: 1e7}
   uncore_imc_free_running: null
 expect:
   cycles: # 8 × 3 + 12 × 2
@@ -22,4 +27,6 @@ expect:
     hwc_cpu_flops_total{precision="fp64"}: 46.4e9 per socket
   branch_misses: # 8 × 6 + 12 × 4
     hwc_cpu_branch_misses_total: 96e6 per socket
+  l3_cache: # 8 × 1.5 + 12 × 1
+    hwc_cache_misses_total: 24e7 per socket
   topdown: null

@@ -1,5 +1,5 @@
 # A two-socket Cascade Lake Xeon. Its five FLOP events cannot fit on four counters.
-extends: [parts/skylake]
+extends: [parts/skylake, parts/cstates]
 cpu:
   model: 0x55
   stepping: 7
@@ -48,7 +48,16 @@ pmus:
     events:
       device reads: {config: 0x70f000000483, among_first: 2, rate: 2e8}
       device writes: {config: 0x70f000000183, among_first: 2, rate: 1e8}
+  power:
+    aliases:
+      energy-ram: event=0x03
+      energy-ram.scale: "2.3283064365386962890625e-10"
+      energy-ram.unit: Joules
+    events:
+      dram: {config: 3, unit: joules, rate: 18, idle: 6}
 expect:
+  dram_energy:
+    hwc_energy_joules_total{domain="dram"}: 18 per socket
   memory_io: # six channels, 64 bytes a command
     hwc_memory_io_bytes_total{direction="read"}: 48e9 per socket
     hwc_memory_io_bytes_total{direction="write"}: 19.2e9 per socket

@@ -1,5 +1,5 @@
 # A Skylake-family desktop without AVX-512, and with the NMI watchdog off.
-extends: [parts/skylake]
+extends: [parts/skylake, parts/cstates]
 cpu: {model: 0x9e, stepping: 10, brand: Intel(R) Core(TM) i7-8700K CPU @ 3.70GHz}
 topology: {cores: 6, threads: 2}
 nmi_watchdog: false

@@ -38,6 +38,8 @@ pmus:
       reads: {config: 0x22, rate: 2e8}
       writes: {config: 0x23, rate: 0.5e8}
 expect:
+  topdown: # 12 × 8 + 8 × 4
+    hwc_cpu_topdown_slots_total{category="backend_bound"}: 128e9 per socket
   cycles: # 12 × 3 + 8 × 2
     hwc_cpu_cycles_total: 52e9 per socket
   instructions: # 12 × 4.5 + 8 × 2.5

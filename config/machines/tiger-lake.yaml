@@ -1,5 +1,5 @@
 # A laptop with AVX-512 and two free-running memory controllers.
-extends: [parts/intel]
+extends: [parts/intel, parts/cstates]
 cpu:
   model: 0x8c
   brand: 11th Gen Intel(R) Core(TM) i7-1165G7 @ 2.80GHz
@@ -14,7 +14,13 @@ pmus:
     events:
       reads: {config: 0x20ff, rate: 2e8}
       writes: {config: 0x30ff, rate: 0.5e8}
+  cpu:
+    events:
+      l2 requests: {config: 0xff24, among_first: 4, rate: 1.5e8}
+      l2 misses: {config: 0x3f24, among_first: 4, rate: 5e7}
 expect:
+  topdown:
+    hwc_cpu_topdown_slots_total{category="backend_bound"}: 8e9 per cpu
   memory_io: # 64 bytes a count
     hwc_memory_io_bytes_total{direction="read"}: 25.6e9 per socket
     hwc_memory_io_bytes_total{direction="write"}: 6.4e9 per socket

@@ -1,6 +1,6 @@
 # Each die has a fabric and two channels. Its link events are left out: they may count traffic
 # between the dies of one socket.
-title: AMD Zen 1 (Naples, Threadripper, Ryzen without graphics)
+title: "AMD Zen 1: Naples, Threadripper, Ryzen without graphics"
 extends: amd-zen1
 match:
   - {vendor: AuthenticAMD, family: 0x17, models: [0x00-0x0f]}

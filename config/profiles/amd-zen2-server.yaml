@@ -1,4 +1,4 @@
-title: AMD Zen 2 (Rome, Threadripper)
+title: "AMD Zen 2: Rome, Threadripper"
 extends: amd-zen2
 match:
   - {vendor: AuthenticAMD, family: 0x17, models: [0x30-0x3f]}

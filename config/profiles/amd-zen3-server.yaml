@@ -1,4 +1,4 @@
-title: AMD Zen 3 (Milan, Trento, Threadripper)
+title: "AMD Zen 3: Milan, Trento, Threadripper"
 extends: amd-zen3
 match:
   - {vendor: AuthenticAMD, family: 0x19, models: [0x00-0x0f, 0x30-0x3f]}

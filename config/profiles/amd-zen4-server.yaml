@@ -1,6 +1,6 @@
 # perf's Zen 4 fabric events are local (mask 0x7f_) or remote (0xbf_). Setting both bits, as its
 # Zen 5 events do, halves the counters needed.
-title: AMD Zen 4 (Genoa, Bergamo, Siena, Threadripper)
+title: "AMD Zen 4: Genoa, Bergamo, Siena, Threadripper"
 extends: amd-zen4
 match:
   - {vendor: AuthenticAMD, family: 0x19, models: [0x10-0x1f, 0xa0-0xaf]}

@@ -1,4 +1,4 @@
-title: AMD Zen 5 (Turin, Threadripper)
+title: "AMD Zen 5: Turin, Threadripper"
 extends: amd-zen5
 match:
   - {vendor: AuthenticAMD, family: 0x1a, models: [0x00-0x1f]}

@@ -1,5 +1,5 @@
 # The events that all Neoverse cores have. This one has none for FLOPs.
-title: Arm Neoverse N1 (Graviton2, Altra)
+title: "Arm Neoverse N1: Graviton2, Altra"
 match:
   - {vendor: ARM, family: 0x41, models: [0xd0c]}
 

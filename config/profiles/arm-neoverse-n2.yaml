@@ -1,4 +1,4 @@
-title: Arm Neoverse N2 and N3 (Cobalt 100)
+title: "Arm Neoverse N2 and N3: Cobalt 100"
 extends: arm-neoverse-n1
 match:
   - {vendor: ARM, family: 0x41, models: [0xd49, 0xd8e]}

@@ -1,4 +1,4 @@
-title: Arm Neoverse V1 (Graviton3)
+title: "Arm Neoverse V1: Graviton3"
 extends: arm-neoverse-n1
 match:
   - {vendor: ARM, family: 0x41, models: [0xd40]}

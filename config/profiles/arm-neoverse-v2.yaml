@@ -1,4 +1,4 @@
-title: Arm Neoverse V2 and V3 (Graviton4, Grace)
+title: "Arm Neoverse V2 and V3: Graviton4, Grace"
 extends: arm-neoverse-n2
 match:
   - {vendor: ARM, family: 0x41, models: [0xd4f, 0xd84]}

@@ -27,6 +27,15 @@ pmus:
       first channels: {config: [0x3807, 0x3847, 0x3887, 0x38c7], rate: [3e8, 1.5e8]}
       last channels: {config: [0x100003807, 0x100003847, 0x100003887, 0x1000038c7], rate: 1e8}
       link data: {config: [0x7000002c7, 0x800000207, 0x800000247, 0x800000287], rate: 1e8}
+  power_core:
+    scope: core
+    format: {event: "config:0-7"}
+    aliases:
+      energy-core: event=0x01
+      energy-core.scale: "2.3283064365386962890625e-10"
+      energy-core.unit: Joules
+    events:
+      core: {config: 1, unit: joules, rate: 2, idle: 0.05}
 expect:
   flops:
     hwc_cpu_flops_total{precision="mixed"}: 12e9 per cpu
@@ -34,4 +43,5 @@ expect:
     hwc_cache_timed_misses_total: 2.8e8 per l3
     hwc_cache_miss_wait_cycles_total: 112e9 per l3
   l2_cache: opt_in
-  core_energy: unsupported
+  core_energy:
+    hwc_core_energy_joules_total: 2 per core
