@@ -13,21 +13,28 @@ use crate::{export, workload, yaml};
 
 const INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
-const MAX_CUSTOM_EVENTS: usize = 64;
+const MAX_CUSTOM_EVENTS: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
+    #[serde(deserialize_with = "yaml::or_default")]
     pub web: export::WebSettings,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub otlp: export::OtlpSettings,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub log: Log,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub path: Paths,
     pub state_dir: Option<PathBuf>,
     pub detail: Detail,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub sampling: Sampling,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub measurements: Measurements,
     #[serde(deserialize_with = "custom_events")]
     pub events: Vec<CustomEvent>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub workloads: workload::Settings,
     /// Only ever a flag or variable, so that no file left behind can turn real numbers into these.
     #[serde(skip)]
@@ -164,4 +171,47 @@ fn custom_events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<CustomEvent>
         }
     }
     Ok(events)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EXAMPLE: &str = include_str!("../config/hwc-exporter.yaml");
+
+    #[test]
+    fn the_example_shows_the_defaults() {
+        assert_eq!(yaml::parse::<Config>(EXAMPLE).unwrap(), Config::default());
+    }
+
+    #[test]
+    fn the_examples_in_its_comments_load_too() {
+        let is_example = |comment: &str| {
+            let first = comment.split(' ').next().unwrap();
+            first == "-" || (first.ends_with(':') && !comment.contains(". "))
+        };
+        let uncomment = |line: &str| match line.trim_start().strip_prefix("# ") {
+            Some(comment) if is_example(comment) => line.replacen("# ", "", 1),
+            _ => line.to_owned(),
+        };
+        let text = EXAMPLE.lines().map(uncomment).collect::<Vec<_>>().join("\n");
+        let config: Config = yaml::parse(&text).unwrap();
+        assert_eq!(config.events[1].name, "branches");
+        assert!(config.path.profiles.is_some() && config.workloads.likwid_lock.is_some());
+    }
+
+    #[test]
+    fn durations_read_as_people_write_them() {
+        for (text, millis) in [
+            ("500ms", 500),
+            ("10s", 10_000),
+            ("1m", 60_000),
+            ("1m 30s", 90_000),
+            ("1.5s", 1500),
+            ("10 s", 10_000),
+        ] {
+            let config: Config = yaml::parse(&format!("sampling: {{interval: {text}}}")).unwrap();
+            assert_eq!(config.sampling.interval, Duration::from_millis(millis), "{text}");
+        }
+    }
 }

@@ -41,3 +41,10 @@ pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Erro
         D::Error::custom(format!("{text:?} is not a duration such as 500ms, 10s or 1m: {cause}"))
     })
 }
+
+/// For `deserialize_with`: a section whose keys are all commented out is no mistake.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}

@@ -26,6 +26,7 @@ pub fn profile(profile: &Profile) -> Result<()> {
 fn source(measurement: &Measurement, source: &Source) -> Result<()> {
     ensure!(!source.pmu.is_empty(), "pmu names no PMU");
     ensure!(!source.count.is_empty(), "count lists no event");
+    ensure!(!source.document.is_empty(), "document must say where the encodings come from");
     for (index, counted) in source.count.iter().enumerate() {
         let repeats = |earlier: &Term| {
             let family = |term: &Term| term.into.unwrap_or(measurement.families[0]);

@@ -6,4 +6,4 @@ mod reference;
 mod snapshot;
 
 pub use family::{Family, Kind};
-pub use snapshot::{Histogram, Labels, Sample, Series, Snapshot, Value};
+pub use snapshot::{Histogram, Sample, Series, Snapshot, Value};

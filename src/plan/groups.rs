@@ -97,6 +97,7 @@ impl<'a> Groups<'a> {
                 let (loads, empty) = (self.loads(pmu, counted), self.empty_layout(pmu, cpu));
                 let (.., layout) =
                     self.layouts.entry((cpu.id, &pmu.name)).or_insert((pmu, cpu, empty));
+                layout.crowded |= source.multiplex && !layout.fits(&loads, source.own_group);
                 let places = layout.add(&loads, source.own_group);
                 (loads, places)
             }

@@ -23,6 +23,8 @@ pub struct Bin {
 pub struct Layout {
     pub bins: Vec<Bin>,
     pub capacity: u32,
+    /// It multiplexes unasked, so anything more would thin out what it must count.
+    pub crowded: bool,
 }
 
 impl Bin {
@@ -44,14 +46,17 @@ impl Bin {
 
 impl Layout {
     pub fn new(capacity: u32) -> Layout {
-        Layout { bins: vec![Bin::default()], capacity }
+        Layout { bins: vec![Bin::default()], capacity, crowded: false }
     }
 
     /// Whether these distinct events can be added without making the unit multiplex any more.
     pub fn fits(&self, loads: &[Load], own_group: bool) -> bool {
         let extra = if own_group { Bin::default().extra(loads) } else { self.bins[0].extra(loads) };
-        let unshared =
-            self.bins.iter().enumerate().filter(|(index, bin)| *index == 0 || bin.closed);
+        let unshared = self
+            .bins
+            .iter()
+            .enumerate()
+            .filter(|(index, bin)| *index == 0 || bin.closed || self.crowded);
         extra == 0 || unshared.map(|(_, bin)| bin.counters).sum::<u32>() + extra <= self.capacity
     }
 

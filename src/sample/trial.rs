@@ -42,9 +42,8 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
         return;
     }
 
-    let (started, mut spun) = (Instant::now(), Duration::ZERO);
+    let (started, mut spun) = (Instant::now(), spin_on(here));
     let (unscheduled, still) = loop {
-        spun += spin_on(here);
         trials.iter_mut().flatten().for_each(Trial::read);
         let never_ran = |alike: &&Vec<Trial>| alike.iter().all(|trial| trial.reading.running == 0);
         let unscheduled: Vec<&Group> =
@@ -54,6 +53,10 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
             || started.elapsed() > PATIENCE
         {
             break (unscheduled, still);
+        }
+        match still.values().any(|(group, still)| *still && group.per_cpu) {
+            true => spun += spin_on(here),
+            false => std::thread::sleep(5 * STEP),
         }
     };
     unscheduled.iter().for_each(|group| shrink(group, Cause::starved(), refusals));

@@ -1,0 +1,73 @@
+# Every key is optional, and the agent needs no config file at all. The values shown are the
+# defaults; lines that are commented out are examples. See docs/configuration.md.
+
+web:
+  # One address or a list. No host means every interface, IPv4 and IPv6.
+  listen_address: ":10917"
+  # TLS and passwords, in exporter-toolkit's format. See docs/web.md.
+  # config_file: /etc/hwc-exporter/web.yaml
+
+# Pushing is on once an endpoint is named. The standard OTEL_* variables beat these keys.
+# See docs/otlp.md.
+otlp:
+  # endpoint: https://collector.example.org:4318
+  protocol: http/protobuf # or grpc
+  interval: 60s
+  timeout: 10s
+  compression: none # or gzip
+  # With true, a gRPC endpoint written without http:// or https:// uses no TLS.
+  insecure: false
+  # headers: {authorization: Bearer TOKEN}
+  # ca_file: /etc/hwc-exporter/ca.pem
+  # cert_file: /etc/hwc-exporter/client.pem
+  # key_file: /etc/hwc-exporter/client.key
+  # resource_attributes: {deployment.environment.name: production}
+
+log:
+  level: info # error, warn, info or debug
+  format: text # or json
+
+path:
+  sysfs: /sys
+  procfs: /proc
+  # cgroupfs: /sys/fs/cgroup
+  # profiles: /etc/hwc-exporter/profiles
+
+# The job ledger, pause holds and the control socket.
+# state_dir: /var/lib/hwc-exporter
+
+# How finely core figures are exported: socket, l3 or cpu.
+detail: socket
+
+sampling:
+  # Counters are read at every scrape, and this often when nobody scrapes. The rate gauges are
+  # means over about this long. At 1s or less, histograms of bandwidth and power are added.
+  interval: 10s
+  # pinned: a thread on each CPU. single: one thread for all. See docs/performance.md.
+  readers: pinned
+  # With true, isolcpus and nohz_full CPUs are read too, which interrupts them.
+  read_isolated_cpus: false
+
+# `hwc-exporter probe` lists the names.
+measurements:
+  # What to count even though counters then have to multiplex, such as flops_by_precision.
+  enable: []
+  disable: []
+
+# Further events in perf's syntax, counted into hwc_events_total. See docs/profiles.md.
+events:
+  # - amd_l3/event=0x04,umask=0x01/
+  # - cpu/event=0xc2,name=branches/
+
+workloads:
+  # Any of slurm, kubernetes, containers and systemd. See docs/workloads.md.
+  kinds: []
+  # Workloads beyond this many share one set of series. Each still gets its ledger record.
+  max_workloads: 1000
+  # Where kubelet keeps a folder per pod. Only the folders' names are read.
+  pod_logs: /var/log/pods
+  # The ledger's oldest files go when either limit is passed.
+  retention: 90d
+  retention_mib: 256
+  # Pause while this file belongs to anyone but root or the agent's user.
+  # likwid_lock: /var/run/likwid.lock
