@@ -9,6 +9,7 @@ use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::inherit::{merge, without_nulls};
 use super::processor::Processor;
 use super::topology::{Scope, Topology};
 use crate::host::cpu_list::CpuList;
@@ -146,21 +147,6 @@ fn resolve(text: &str) -> Result<Map<String, Value>> {
     }
     merge(&mut whole, own);
     Ok(whole)
-}
-
-fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
-    for (key, value) in over {
-        match (base.entry(key).or_insert(Value::Null), value) {
-            (Value::Object(base), Value::Object(over)) => merge(base, over),
-            (base, value) => *base = value,
-        }
-    }
-}
-
-fn without_nulls(value: Value) -> Value {
-    let Value::Object(map) = value else { return value };
-    let kept = map.into_iter().filter(|(_, value)| !value.is_null());
-    kept.map(|(key, value)| (key, without_nulls(value))).collect()
 }
 
 fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

@@ -3,6 +3,7 @@
 
 mod counters;
 mod files;
+mod inherit;
 mod load;
 mod machine;
 mod processor;

@@ -193,6 +193,9 @@ class Guest:
             f"kill -{signal} {process} || exit 0; while [ -e /proc/{process}/fd/1 ]; do sleep 0.05; done"
         )
 
+    def uptime(self) -> float:
+        return float(self.run("cat /proc/uptime").split()[0])
+
     def write(self, path: str, text: str) -> None:
         self.run(f"printf %s {shlex.quote(text)} >{path}")
 
@@ -212,7 +215,7 @@ class Guest:
         self.write("/proc/simpmu", "".join(f"set {name} {f} {on:d}\n" for f, on in flags.items()))
 
     def statistics(self) -> dict[str, int]:
-        """The module's `events` and `programmable_events` open, group `reads`, `remote_reads`."""
+        """Open `groups`, `events` and `programmable_events`; `reads` of groups, `remote_reads`."""
         return {
             name: int(n) for name, n in map(str.split, self.run("cat /proc/simpmu").splitlines())
         }

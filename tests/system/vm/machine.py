@@ -107,6 +107,7 @@ class Figure(NamedTuple):
     family: str
     labels: dict[str, str]
     rate: float
+    scope: str
 
 
 def figures(expect: Description, places: Sequence[Place]) -> Iterator[Figure]:
@@ -118,4 +119,4 @@ def figures(expect: Description, places: Sequence[Place]) -> Iterator[Figure]:
                 each = float((rates.split(",") * 2)[socket])
                 count = len({place[scope] for place in places if place["socket"] == socket})
                 labels = dict(re.findall(r'(\w+)="([^"]*)"', selector), socket=str(socket))
-                yield Figure(measurement, selector.split("{")[0], labels, each * count)
+                yield Figure(measurement, selector.split("{")[0], labels, each * count, scope)

@@ -189,9 +189,12 @@ static ssize_t write(struct file *file, const char __user *text, size_t size, lo
 
 static int show(struct seq_file *out, void *data)
 {
-	seq_printf(out, "tsc_khz %u\nevents %d\nprogrammable_events %d\nreads %d\nremote_reads %d\n",
-		   tsc_khz, atomic_read(&open_events), atomic_read(&programmable_events),
-		   atomic_read(&reads), atomic_read(&remote_reads));
+	seq_printf(out, "tsc_khz %u\n", tsc_khz);
+	seq_printf(out, "groups %d\n", atomic_read(&open_groups));
+	seq_printf(out, "events %d\n", atomic_read(&open_events));
+	seq_printf(out, "programmable_events %d\n", atomic_read(&programmable_events));
+	seq_printf(out, "reads %d\n", atomic_read(&reads));
+	seq_printf(out, "remote_reads %d\n", atomic_read(&remote_reads));
 	return 0;
 }
 

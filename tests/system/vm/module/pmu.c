@@ -5,7 +5,7 @@
 
 #include "simpmu.h"
 
-atomic_t open_events, programmable_events, reads, remote_reads;
+atomic_t open_groups, open_events, programmable_events, reads, remote_reads;
 
 /* It takes a counter, and counts nothing. */
 static const struct kind undescribed = { .generic = NONE, .counters = 1, .leader = NONE };
@@ -15,6 +15,7 @@ static DEFINE_PER_CPU(bool, reading_group);
 #define KIND(event) ((const struct kind *)(event)->hw.config_base)
 #define LAST_TIME(event) ((event)->hw.config)
 #define LAST_LOAD(event) ((event)->hw.last_tag)
+#define LED_A_GROUP(event) ((event)->hw.last_cpu)
 #define BANK(event) (&unit_of(event)->banks[unit_of(event)->bank_of[(event)->hw.idx]])
 
 static const struct kind *find(const struct unit *unit, bool generic, u64 config, u64 config1)
@@ -80,6 +81,7 @@ static int check_group(struct perf_event *event)
 
 static void destroy(struct perf_event *event)
 {
+	atomic_sub(LED_A_GROUP(event), &open_groups);
 	atomic_dec(&open_events);
 	atomic_sub(!!unit_of(event)->counters, &programmable_events);
 }
@@ -108,6 +110,8 @@ static int event_init(struct perf_event *event)
 	error = check_group(event);
 	if (error)
 		return error;
+	LED_A_GROUP(event) = event == event->group_leader;
+	atomic_add(LED_A_GROUP(event), &open_groups);
 	atomic_inc(&open_events);
 	atomic_add(!!unit->counters, &programmable_events);
 	event->destroy = destroy;

@@ -46,7 +46,7 @@ struct unit {
 
 #define unit_of(event) container_of((event)->pmu, struct unit, pmu)
 
-extern atomic_t open_events, programmable_events, reads, remote_reads;
+extern atomic_t open_groups, open_events, programmable_events, reads, remote_reads;
 int unit_register(struct unit *unit);
 
 /* Nanoseconds of full load so far, as a mean over a bank's CPUs. */
