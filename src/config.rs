@@ -137,7 +137,9 @@ pub enum Readers {
 #[serde(deny_unknown_fields, default)]
 pub struct Measurements {
     /// What to count even though it has to multiplex.
+    #[serde(deserialize_with = "yaml::or_default")]
     pub enable: Vec<serde_saphyr::Spanned<String>>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub disable: Vec<serde_saphyr::Spanned<String>>,
 }
 
@@ -160,7 +162,7 @@ fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
 }
 
 fn custom_events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<CustomEvent>, D::Error> {
-    let events = Vec::<CustomEvent>::deserialize(input)?;
+    let events: Vec<CustomEvent> = yaml::or_default(input)?;
     if events.len() > MAX_CUSTOM_EVENTS {
         return Err(D::Error::custom(format!("at most {MAX_CUSTOM_EVENTS} events can be given")));
     }

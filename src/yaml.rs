@@ -42,7 +42,7 @@ pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Erro
     })
 }
 
-/// For `deserialize_with`: a section whose keys are all commented out is no mistake.
+/// For `deserialize_with`: a section or list whose entries are all commented out is no mistake.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
 ) -> Result<T, D::Error> {
