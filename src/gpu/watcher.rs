@@ -56,7 +56,7 @@ impl Watcher {
     ) -> Watcher {
         let shared = Arc::new(Mutex::new(Shared { device: Some(device), period, latest: None }));
         let weak = Arc::downgrade(&shared);
-        let thread = thread::Builder::new().name("gpu".to_owned());
+        let thread = thread::Builder::new().name("hwc-gpu".to_owned());
         if let Err(error) = thread.spawn(move || watch(&*files, &weak, unread)) {
             tracing::warn!(%error, "cannot start a thread to read a GPU");
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::checks::{Check, Role, Work};
@@ -61,7 +61,7 @@ impl<'a, 'p> Bench<'a, 'p> {
             return unfit(None, reason);
         }
         let uncounted = total(&self.latest, check, Role::Counts).is_none();
-        let mut batch: Box<dyn FnMut() -> Result<u64>> = match check.work {
+        let mut batch: Box<dyn FnMut() -> Result<u64, String>> = match check.work {
             Work::Instructions(kernel) | Work::Flops(kernel) => {
                 Box::new(move || kernel.run().map(|()| ROUNDS))
             }
@@ -74,7 +74,7 @@ impl<'a, 'p> Bench<'a, 'p> {
         };
         if uncounted {
             // One batch takes milliseconds, and its result still checks the kernel itself.
-            return unfit(Some(batch()?), why_uncounted(&self.latest, check));
+            return unfit(Some(batch().map_err(Error::msg)?), why_uncounted(&self.latest, check));
         }
 
         let mut finding = self.attempt(check, &mut *batch)?;
@@ -89,12 +89,12 @@ impl<'a, 'p> Bench<'a, 'p> {
     fn attempt(
         &mut self,
         check: &Check,
-        batch: &mut dyn FnMut() -> Result<u64>,
+        batch: &mut dyn FnMut() -> Result<u64, String>,
     ) -> Result<Finding> {
         let (quiet, before) = (self.next_snapshot(), self.next_snapshot());
         let (started, mut rounds) = (Instant::now(), 0);
         while rounds == 0 || started.elapsed() < self.effort.duration {
-            let done = batch()?;
+            let done = batch().map_err(Error::msg)?;
             rounds += done;
             (self.progress)(check, done);
         }
