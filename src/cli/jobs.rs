@@ -142,41 +142,15 @@ pub fn remarks(record: &Record) -> String {
     remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-/// The names of CSV's columns, and where a record's JSON has each.
+/// The names of CSV's columns, which are also their paths in a record's JSON.
+#[rustfmt::skip]
 const COLUMNS: &[&str] = &[
-    "kind",
-    "workload",
-    "node",
-    "cluster",
-    "name",
-    "user",
-    "uid",
-    "account",
-    "partition",
-    "restart_count",
-    "pod_namespace",
-    "pod_name",
-    "start",
-    "end",
-    "elapsed_seconds",
-    "cpus",
-    "cpu_seconds",
-    "cycles",
-    "instructions",
-    "flops",
-    "memory_bytes",
-    "energy_joules",
-    "methods.cpu_seconds",
-    "methods.flops",
-    "methods.memory_bytes",
-    "methods.energy_joules",
-    "measured_fraction.cpu_seconds",
-    "measured_fraction.flops",
-    "measured_fraction.memory_bytes",
-    "measured_fraction.energy_joules",
-    "partial",
-    "simulated",
-    "record_id",
+    "kind", "workload", "node", "cluster", "name", "user", "uid", "account", "partition",
+    "restart_count", "pod_namespace", "pod_name", "start", "end", "elapsed_seconds", "cpus",
+    "cpu_seconds", "cycles", "instructions", "flops", "memory_bytes", "energy_joules",
+    "methods.cpu_seconds", "methods.flops", "methods.memory_bytes", "methods.energy_joules",
+    "measured_fraction.cpu_seconds", "measured_fraction.flops", "measured_fraction.memory_bytes",
+    "measured_fraction.energy_joules", "partial", "simulated", "record_id",
 ];
 
 fn csv(records: &[Record]) -> Result<Vec<u8>> {
@@ -198,7 +172,8 @@ fn cell(value: &serde_json::Value) -> String {
         Value::String(text) => {
             // A spreadsheet would run this as a formula, and a terminal obey its escapes.
             let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-            format!("{}{}", if is_formula { "'" } else { "" }, table::printable(text))
+            let lines: Vec<_> = text.split('\n').map(table::printable).collect();
+            format!("{}{}", if is_formula { "'" } else { "" }, lines.join("\n"))
         }
         other => other.to_string(),
     }

@@ -51,10 +51,10 @@ impl Board {
         for (party, shares) in &shares.by_party {
             let remainder = |kind: &'static str| (kind, kind.to_owned());
             let mut key = match party {
-                Party::Workload(id) => {
-                    let run = &book.runs[id];
-                    (run.name.kind.label(), run.kept.workload.clone())
-                }
+                Party::Workload(id) => match book.runs.get(id) {
+                    Some(run) => (run.name.kind.label(), run.kept.workload.clone()),
+                    None => remainder("unattributed"),
+                },
                 Party::System => remainder("system"),
                 Party::Idle => remainder("idle"),
                 Party::Unattributed => remainder("unattributed"),
@@ -62,7 +62,7 @@ impl Board {
             let totals = match self.workloads.get_mut(&key) {
                 Some(slot) => &mut slot.totals,
                 None => {
-                    if matches!(party, Party::Workload(_)) {
+                    if key.0 != key.1 {
                         key.1 = POOLED.to_owned();
                     }
                     self.others.entry(key.clone()).or_default()
