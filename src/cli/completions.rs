@@ -18,7 +18,9 @@ pub fn completions(Args { shell }: Args) -> Result<()> {
     // The generator panics if a write fails, so it does not get the pipe itself.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
-    Ok(io::stdout().write_all(&script)?)
+    // Its bash script spells a hyphenated name in two ways, and then finds no subcommand's flags.
+    let script = String::from_utf8(script)?.replace("hwc__subcmd__exporter", "hwc__exporter");
+    Ok(io::stdout().write_all(script.as_bytes())?)
 }
 
 /// One page for everything, so that there is one file to install.

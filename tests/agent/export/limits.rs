@@ -1,0 +1,121 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+use std::{fs, thread};
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+use super::status;
+use crate::support::{Agent, eventually};
+
+fn agent() -> Agent {
+    Agent::start(&["--simulate", "granite-ridge"])
+}
+
+fn descriptors(agent: &Agent) -> usize {
+    fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap().count()
+}
+
+/// Whether the server has hung up. A connection that is closed with input unread is reset.
+fn is_closed(mut stream: &TcpStream) -> bool {
+    stream.set_nonblocking(true).unwrap();
+    match stream.read(&mut [0]) {
+        Ok(count) => count == 0,
+        Err(error) => error.kind() != std::io::ErrorKind::WouldBlock,
+    }
+}
+
+#[test]
+fn fifty_scrapers_at_once_all_get_totals_that_never_fall() {
+    let agent = agent();
+    let scrape_often = || {
+        let totals = [(); 10].map(|()| agent.scrape().sum("hwc_cpu_cycles_total", &[]).unwrap());
+        assert!(totals.is_sorted(), "{totals:?}");
+    };
+    thread::scope(|scope| (0..50).for_each(|_| _ = scope.spawn(scrape_often)));
+}
+
+#[test]
+fn idle_connections_give_way_to_a_scraper() {
+    let agent = agent();
+    let idle: Vec<_> = (0..600).map(|_| TcpStream::connect(&agent.address).unwrap()).collect();
+    assert_eq!(status(agent.get("/metrics", &[])), 200);
+    assert!(idle.iter().filter(|stream| !is_closed(stream)).count() <= 512);
+    assert_eq!(agent.log().matches("too many connections").count(), 1);
+}
+
+#[test]
+fn clients_that_are_silent_or_never_finish_are_dropped_but_scrapers_are_kept() {
+    let agent = agent();
+    let [mut scraper, silent, mut slow] =
+        [(); 3].map(|()| TcpStream::connect(&agent.address).unwrap());
+    let mut ask = || {
+        scraper.write_all(b"GET /healthz HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"\r\n\r\nOK\n") {
+            let mut byte = [0];
+            scraper.read_exact(&mut byte).unwrap();
+            answer.extend(byte);
+        }
+    };
+    ask();
+    slow.write_all(b"GET /metrics HTTP/1.1\r\nX-Slow: ").unwrap();
+    eventually("both to be dropped", || {
+        let _ = slow.write_all(b"a");
+        (is_closed(&silent) && is_closed(&slow)).then_some(())
+    });
+    ask();
+}
+
+#[test]
+fn a_client_that_never_reads_delays_nobody() {
+    let agent = Agent::start(&["--simulate", "granite-ridge", "--detail", "cpu"]);
+    let mut stuck = TcpStream::connect(&agent.address).unwrap();
+    // Far more answers than the kernel will buffer.
+    stuck.write_all(&b"GET /metrics HTTP/1.1\r\n\r\n".repeat(2000)).unwrap();
+    let first = agent.scrape().sum("hwc_cpu_cycles_total", &[]);
+    eventually("a later total", || {
+        (agent.scrape().sum("hwc_cpu_cycles_total", &[]) > first).then_some(())
+    });
+}
+
+#[test]
+fn oversized_headers_are_refused() {
+    let agent = agent();
+    assert_eq!(status(agent.get("/metrics", &[&format!("Cookie: {}", "a".repeat(30_000))])), 200);
+    for headers in [format!("Cookie: {}\r\n", "a".repeat(33_000)), "A: b\r\n".repeat(101)] {
+        let mut stream = TcpStream::connect(&agent.address).unwrap();
+        stream.write_all(format!("GET /metrics HTTP/1.1\r\n{headers}\r\n").as_bytes()).unwrap();
+        let mut start = [0; 12];
+        stream.read_exact(&mut start).unwrap();
+        assert_eq!(&start, b"HTTP/1.1 431");
+    }
+}
+
+#[test]
+fn without_descriptors_it_waits_quietly_and_then_serves() {
+    let agent = agent();
+    let limit = |current| {
+        let limit = Rlimit { current, ..getrlimit(Resource::Nofile) };
+        prlimit(Some(Pid::from_child(&agent.process)), Resource::Nofile, limit).unwrap()
+    };
+    let serving_seconds = || {
+        let stat =
+            fs::read_to_string(format!("/proc/{0}/task/{0}/stat", agent.process.id())).unwrap();
+        let times = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
+        times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum::<f64>()
+    };
+    let (open, usual) = (descriptors(&agent), limit(Some(3)));
+    thread::scope(|scope| {
+        let waiting = scope.spawn(|| status(agent.get("/healthz", &[])));
+        eventually("the warning", || agent.log().contains("cannot accept").then_some(()));
+        let before = serving_seconds();
+        thread::sleep(Duration::from_secs(2));
+        let spent = serving_seconds() - before;
+        limit(usual.current);
+        assert!(spent < 0.2, "it spun for {spent} s");
+        assert_eq!(waiting.join().unwrap(), 200);
+    });
+    assert_eq!(agent.log().matches("cannot accept").count(), 1);
+    eventually("no descriptor to be left over", || (descriptors(&agent) <= open).then_some(()));
+}
