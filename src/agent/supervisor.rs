@@ -9,6 +9,7 @@ use tracing::{info, warn};
 
 use super::engine::Engine;
 use super::survey::{raise_descriptor_limit, survey};
+use crate::catalog::measurement::MEMORY_IO;
 use crate::catalog::profile::Profile;
 use crate::catalog::{Catalog, GENERIC};
 use crate::config::Config;
@@ -24,6 +25,9 @@ const LONGEST_TICK: Duration = Duration::from_secs(60);
 const GLANCE: Duration = Duration::from_millis(900);
 const THOROUGH_LOOK: Duration = Duration::from_secs(9);
 const GPU_RESCAN: Duration = Duration::from_secs(60);
+
+/// What people run the agent for, so that the log says why a machine lacks them.
+const HEADLINES: [&str; 4] = ["cycles", "flops", MEMORY_IO, "package_energy"];
 
 type Fingerprint = (Vec<String>, CpuList, usize);
 
@@ -114,7 +118,9 @@ impl Supervisor {
         if self.profile.name == GENERIC {
             info!("no profile knows this CPU, so only the kernel's generic events are counted");
         }
-        problems.iter().for_each(|problem| warn!("CPUs are left out: {problem}"));
+        if let Some(problem) = problems.first() {
+            warn!(files = problems.len(), "CPUs are left out: {problem}");
+        }
         self.running = true;
         self.replan(engine, Instant::now());
     }
@@ -182,10 +188,15 @@ impl Supervisor {
             &self.platform,
             &proven,
         );
+        let wanting = found.plan.outcomes.iter().filter(|outcome| {
+            let headline = HEADLINES.contains(&&*outcome.measurement);
+            headline && outcome.cause.reason == Reason::Unsupported
+        });
+        let wanting: Vec<_> = wanting.map(|o| (o.cause.clone(), o.measurement.clone())).collect();
         let unreadable =
             found.plan.outcomes.iter().any(|outcome| outcome.cause.reason == Reason::Failed);
         let amiss = found.was_refused || unreadable || !all_sound;
-        let (gaps, all_open) = {
+        let (mut gaps, all_open) = {
             let mut engine = engine.lock();
             engine.apply(found, &self.config, &self.platform, unseen_since);
             (engine.totals.gaps(), engine.proven().1)
@@ -196,6 +207,7 @@ impl Supervisor {
         let since = self.retry.map_or(now, |(since, _)| since);
         let wait = ((now - since) / 8).clamp(GLANCE, LONGEST_TICK);
         self.retry = (amiss || !all_open).then_some((since, now + wait));
+        gaps.extend(wanting);
         self.log_changes(gaps);
     }
 
@@ -206,11 +218,14 @@ impl Supervisor {
             let Cause { reason, detail, remedy } = &same_cause[0].0;
             let names: Vec<&str> = same_cause.iter().map(|(_, name)| &**name).collect();
             let remedy = remedy.as_ref().map(|remedy| format!("; {remedy}")).unwrap_or_default();
-            warn!(
-                reason = reason.label(),
-                measurements = names.join(","),
-                "not counting: {detail}{remedy}"
-            );
+            let (measurements, message) =
+                (names.join(","), format!("not counting: {detail}{remedy}"));
+            match reason {
+                Reason::Unsupported | Reason::Paused | Reason::Isolated => {
+                    info!(reason = reason.label(), measurements, "{message}")
+                }
+                _ => warn!(reason = reason.label(), measurements, "{message}"),
+            }
         }
         let missing = |name: &&str| gaps.iter().all(|(_, other)| **other != **name);
         let back: BTreeSet<&str> =

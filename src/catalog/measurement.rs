@@ -34,6 +34,10 @@ pub const NEVER_STILL: [&str; 7] = [
     "uncore_clock",
 ];
 
+/// These too, though a short trial is no proof of it.
+pub const SELDOM_STILL: [&str; 6] =
+    [MEMORY_ESTIMATE, "l3_cache", "l2_cache", "branch_misses", "topdown", "numa_io"];
+
 const fn row(name: &'static str, families: &'static [Family], about: &'static str) -> Measurement {
     Measurement { name, families, about }
 }

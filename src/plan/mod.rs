@@ -18,7 +18,7 @@ pub use outcome::{Cause, Outcome, Reason};
 
 use crate::catalog::profile::Profile;
 use crate::config::Config;
-use crate::host::{Host, Meter};
+use crate::host::{Host, Meter, Pmu};
 use crate::metrics::Series;
 use crate::sample::counters::Encoding;
 
@@ -134,23 +134,30 @@ impl Device {
 impl Plan {
     pub fn new(request: Request, refusals: &Refusals) -> Plan {
         let mut plan = Plan::within_descriptors(request, refusals);
-        if !refusals.free_counters.is_empty() {
-            // What would have fitted an undisturbed PMU is not the user's to opt into.
-            let undisturbed = Refusals { free_counters: BTreeMap::new(), ..refusals.clone() };
-            let nominal = select::plan(request, &undisturbed).outcomes;
-            let fitted = |outcome: &Outcome| {
-                nominal.iter().any(|other| {
-                    other.is_for(&outcome.measurement, outcome.socket) && other.is_ok()
-                })
-            };
-            for outcome in &mut plan.outcomes {
-                if outcome.cause.reason == Reason::OptIn && fitted(outcome) {
-                    outcome.cause = Cause::starved();
-                }
-            }
-        }
+        plan.blame_taken_counters(request, refusals);
         plan.constants = constants::of(request);
         plan
+    }
+
+    /// What would fit a PMU that nobody else used is starved, and not the user's to opt into.
+    fn blame_taken_counters(&mut self, request: Request, refusals: &Refusals) {
+        let is_short = |pmu: &Pmu| refusals.free_counters.keys().any(|(name, _)| *name == pmu.name);
+        let kinds = request.host.pmus.chunk_by(|a, b| a.kind() == b.kind());
+        for kind in kinds.filter(|kind| kind.iter().any(is_short)) {
+            let mut undisturbed = refusals.clone();
+            undisturbed
+                .free_counters
+                .retain(|(name, _), _| kind.iter().all(|pmu| pmu.name != *name));
+            for fitted in select::plan(request, &undisturbed).outcomes.iter().filter(|o| o.is_ok())
+            {
+                let affected = self.outcomes.iter_mut().filter(|outcome| {
+                    outcome.is_for(&fitted.measurement, fitted.socket)
+                        && outcome.cause.reason == Reason::OptIn
+                        && (kind[0].is_core() || kind[0].answers_to(&outcome.source))
+                });
+                affected.for_each(|outcome| outcome.cause = Cause::starved());
+            }
+        }
     }
 
     /// Leaves out each measurement whose descriptors no longer fit after those before it.

@@ -78,6 +78,11 @@ impl<'a> Planner<'a> {
         refused: &dyn Fn(&str) -> Option<Cause>,
     ) {
         let measurement: Arc<str> = name.into();
+        if let ([], [problem, ..]) = (&self.request.host.cpus[..], &self.request.host.problems[..])
+        {
+            let id = SourceId { measurement: measurement.clone(), socket: 0, rank: 0 };
+            self.report(&id, NO_SOURCE, Cause::new(Reason::Failed, problem), 0.0);
+        }
         for socket in self.request.host.sockets() {
             let id = SourceId { measurement: measurement.clone(), socket, rank: 0 };
             let measured = |other: &Outcome| {

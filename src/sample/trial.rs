@@ -16,7 +16,9 @@ use crate::platform::Platform;
 
 /// Many of the kernel's multiplexing periods, and many updates of an energy register.
 const PATIENCE: Duration = Duration::from_millis(150);
-const STEP: Duration = Duration::from_millis(2);
+const STEP: Duration = Duration::from_millis(5);
+/// The longest that the kernel leaves a multiplexed group on the counters.
+const TURN: Duration = Duration::from_millis(10);
 /// Cycles or instructions per second of spinning: far below any CPU, far above a dead counter.
 const SLOWEST_CPU: f64 = 1e5;
 
@@ -42,7 +44,7 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
         return;
     }
 
-    let (started, mut spun) = (Instant::now(), spin_on(here));
+    let (mut spun, mut patience) = (spin_on(here), patience(plan));
     let (unscheduled, still) = loop {
         trials.iter_mut().flatten().for_each(Trial::read);
         let never_ran = |alike: &&Vec<Trial>| alike.iter().all(|trial| trial.reading.running == 0);
@@ -50,19 +52,28 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
             trials.iter().filter(never_ran).map(|alike| alike[0].group).collect();
         let still = stillness(&trials, here, spun);
         if (unscheduled.is_empty() && !still.values().any(|(_, still)| *still))
-            || started.elapsed() > PATIENCE
+            || patience.is_zero()
         {
             break (unscheduled, still);
         }
         match still.values().any(|(group, still)| *still && group.per_cpu) {
             true => spun += spin_on(here),
-            false => std::thread::sleep(5 * STEP),
+            false => std::thread::sleep(STEP),
         }
+        // By steps and not by the clock, which also runs while a busy host holds this machine up.
+        patience = patience.saturating_sub(STEP);
     };
     unscheduled.iter().for_each(|group| shrink(group, Cause::starved(), refusals));
     if unscheduled.is_empty() {
         refuse_still(&still, plan, refusals);
     }
+}
+
+/// Long enough for every group on the most crowded unit to have had its turn.
+fn patience(plan: &Plan) -> Duration {
+    let groups: Vec<_> = plan.groups.iter().filter_map(|group| group.device.pmu_group()).collect();
+    let units = groups.chunk_by(|a, b| (&a.pmu, a.cpu) == (&b.pmu, b.cpu));
+    PATIENCE.max(TURN * units.map(<[_]>::len).max().unwrap_or(0) as u32)
 }
 
 /// Sets of groups of which one working shows that all would: a per-CPU group is tried on two of a

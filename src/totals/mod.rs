@@ -1,5 +1,6 @@
 //! Pure: from raw readings to totals in base units that never fall, with their coverage.
 
+mod account;
 mod bursts;
 mod export;
 pub mod gains;
@@ -11,18 +12,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use account::Account;
 pub use bursts::Bursts;
-use gains::{Covered, CpuTime, Gain, Gains};
+use gains::{CpuTime, Gain, Gains};
 pub use tracker::Health;
 use tracker::{Step, Tracker};
 
-use crate::catalog::measurement::NEVER_STILL;
-use crate::metrics::{Family, Series};
+use crate::metrics::Series;
 use crate::plan::{Feed, Input, Outcome};
 use crate::sample::Readout;
-
-/// How long a counter that must move may stand still.
-const LONGEST_STILL: f64 = 5.0;
 
 /// Series and accounts outlive the groups that feed them, through hotplug, pause and reload.
 pub struct Totals {
@@ -48,26 +46,6 @@ struct Total {
     value: f64,
     since: SystemTime,
     has_counted: bool,
-}
-
-/// One measurement's time on one socket.
-struct Account {
-    covered: Covered,
-    /// What `covered` was when gains were last collected.
-    reported: Covered,
-    series: [Arc<Series>; 3],
-    since: SystemTime,
-    shown: bool,
-    /// The share of its units that no group is planned for.
-    gap: f64,
-    /// For a measurement that must move: how long it has not.
-    still: Option<f64>,
-}
-
-impl Account {
-    fn is_still(&self) -> bool {
-        self.still.is_some_and(|seconds| seconds > LONGEST_STILL)
-    }
 }
 
 struct Tracked {
@@ -177,15 +155,8 @@ impl Totals {
     /// All that was added since the last call.
     pub fn take_gains(&mut self) -> Option<Gains> {
         let mut gains = std::mem::take(self.gains.as_mut()?);
-        for Account { covered, reported, .. } in
-            self.accounts.iter_mut().filter(|account| account.shown)
-        {
-            let old = std::mem::replace(reported, covered.clone());
-            let Covered { counted, scaled, missed, .. } = *covered;
-            let (counted, scaled, missed) =
-                (counted - old.counted, scaled - old.scaled, missed - old.missed);
-            gains.coverage.push(Covered { counted, scaled, missed, ..old });
-        }
+        let shown = self.accounts.iter_mut().filter(|account| account.shown);
+        gains.coverage.extend(shown.map(Account::take_news));
         Some(gains)
     }
 
@@ -215,23 +186,12 @@ impl Totals {
         let tracker = &*tracker;
         for (feed, total, account) in &*feeds {
             let account = &mut self.accounts[*account];
-            account.covered.counted += feed.share * step.counted;
-            account.covered.scaled += feed.share * step.scaled;
-            account.covered.missed += feed.share * step.missed;
+            let moved = |(input, _): &(Input, f64)| matches!(input, Input::Value(at) if tracker.values.get(*at).is_some_and(|value| *value > 0.0));
+            self.setbacks +=
+                u64::from(account.add(step, feed.share, feed.weights.iter().any(moved)));
             if tracker.values.is_empty() {
                 continue;
             }
-            let moved = |(input, _): &(Input, f64)| matches!(input, Input::Value(at) if tracker.values[*at] > 0.0);
-            let was_still = account.is_still();
-            if let Some(still) = &mut account.still {
-                *still = if feed.weights.iter().any(moved) {
-                    0.0
-                } else {
-                    *still + feed.share * step.counted
-                };
-            }
-            self.setbacks += u64::from(account.is_still() && !was_still);
-
             let amount = feed.amount(step.seconds, |at| tracker.values[at]);
             let total = &mut self.series[*total];
             total.sum += amount;
@@ -289,30 +249,7 @@ impl Totals {
 
     fn account(&mut self, measurement: &Arc<str>, socket: u32, since: SystemTime) -> usize {
         self.find_account(measurement, socket).unwrap_or_else(|| {
-            let series = ["counted", "scaled", "missed"].map(|state| {
-                let socket = socket.to_string();
-                Series::new(
-                    Family::Coverage,
-                    &[("measurement", measurement), ("socket", &socket), ("state", state)],
-                )
-            });
-            let covered = Covered {
-                measurement: measurement.clone(),
-                socket,
-                counted: 0.0,
-                scaled: 0.0,
-                missed: 0.0,
-            };
-            let still = NEVER_STILL.contains(&&**measurement).then_some(0.0);
-            self.accounts.push(Account {
-                reported: covered.clone(),
-                covered,
-                series,
-                since,
-                shown: false,
-                gap: 0.0,
-                still,
-            });
+            self.accounts.push(Account::new(measurement, socket, since));
             self.accounts.len() - 1
         })
     }

@@ -113,3 +113,32 @@ def test_without_privileges_it_serves_and_logs_one_remedy(binary, tmp_path):
         remedies = [line for line in agent.log().splitlines() if f"+ep {copy}`" in line]
         assert len(remedies) == (not allowed)
         assert (f"+ep {copy}`" in tools.run(*as_nobody, "probe")) == (not allowed)
+
+
+NOTE_ALLOCATIONS = r"""
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+static void note(void) {
+    char name[16];
+    prctl(PR_GET_NAME, name);
+    if (!strncmp(name, "hwc-cpu", 7)) write(2, "a reader allocates\n", 19);
+}
+void *malloc(size_t size) { note(); return __libc_malloc(size); }
+void *calloc(size_t count, size_t size) { note(); return __libc_calloc(count, size); }
+void *realloc(void *old, size_t size) { note(); return __libc_realloc(old, size); }
+"""
+
+
+def test_readers_allocate_while_starting_and_not_in_the_steady_state(start_agent, tmp_path):
+    shim = tmp_path / "shim.so"
+    tools.run("cc", "-shared", "-fPIC", "-o", shim, "-xc", "-", input=NOTE_ALLOCATIONS)
+    agent = start_agent(env={"LD_PRELOAD": str(shim)})
+
+    def allocations_after(refreshes):
+        for _ in range(refreshes):
+            bracketed(agent)
+        return agent.log().count("a reader allocates")
+
+    assert 0 < allocations_after(2) == allocations_after(10)
