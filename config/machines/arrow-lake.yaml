@@ -30,3 +30,8 @@ expect:
   l3_cache: # 8 × 1.5 + 12 × 1
     hwc_cache_misses_total: 24e7 per socket
   topdown: null
+expect_enabled:
+  topdown:
+    topdown: # 8 × 8 + 12 × 4, and 8 × 6 + 12 × 3
+      hwc_cpu_topdown_slots_total{category="backend_bound"}: 112e9 per socket
+      hwc_cpu_topdown_slots_total{category="retiring"}: 84e9 per socket

@@ -13,3 +13,13 @@ expect:
     hwc_memory_io_bytes_total{direction="read",memory="dram",source="amd_umc"}: 38.4e9 per socket
     hwc_memory_io_bytes_total{direction="write",memory="dram",source="amd_umc"}: 12.8e9 per socket
   memory_estimate: not_needed
+expect_enabled:
+  flops_by_precision:
+    flops:
+      hwc_cpu_flops_total{precision="fp64"}: 13e9 per cpu
+      hwc_cpu_flops_total{precision="fp32"}: 6e9 per cpu
+      hwc_cpu_flops_total{precision="bf16"}: 1e9 per cpu
+  topdown:
+    topdown:
+      hwc_cpu_topdown_slots_total: 32e9 per cpu
+      hwc_cpu_topdown_slots_total{category="bad_speculation"}: 1e9 per cpu

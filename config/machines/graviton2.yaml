@@ -21,6 +21,8 @@ expect:
     hwc_cpu_cycles_total: 2.5e9 per cpu
   instructions:
     hwc_cpu_instructions_total: 4e9 per cpu
+  active_time:
+    hwc_cpu_active_seconds_total: 1 per cpu
   flops: unsupported
   memory_io: unsupported
   package_energy: unsupported

@@ -20,6 +20,7 @@ expect:
   memory_estimate:
     hwc_memory_estimated_io_bytes_total{direction="mixed",source="resctrl"}: 40e9 per l3
   package_energy:
+    hwc_energy_joules_total{domain="package",source="power"}: null
     hwc_energy_joules_total{domain="package",source="powercap"}: 100, 80 per socket
   dram_energy:
     hwc_energy_joules_total{domain="dram",source="powercap"}: 20, 15 per socket

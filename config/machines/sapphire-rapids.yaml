@@ -128,4 +128,8 @@ expect:
     hwc_energy_joules_total{domain="dram",source="power"}: 32, 24 per socket
   core_cstate:
     hwc_core_cstate_seconds_total{state="c6"}: 0.01 per core
+  package_cstate:
+    hwc_package_cstate_seconds_total{state="c6"}: 0.002 per socket
+  topdown:
+    hwc_cpu_topdown_slots_total{category="frontend_bound"}: 3e9 per cpu
   core_energy: unsupported

@@ -33,6 +33,8 @@ expect:
     hwc_cpu_flops_total: 8e9 per cpu
     hwc_cpu_flops_total{precision="mixed"}: null
     hwc_cpu_flops_total{precision="fp64"}: 5e9 per cpu
+  branch_misses:
+    hwc_cpu_branch_misses_total: 6e6 per cpu
   topdown: opt_in
   amx: unsupported
 expect_enabled:

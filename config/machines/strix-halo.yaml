@@ -10,6 +10,7 @@ pmus: {amd_df: null, amd_l3: null, amd_umc: null, msr: null}
 expect:
   memory_io: unsupported
   l3_cache: unsupported
+  miss_latency: unsupported
   branch_misses: opt_in # the estimate takes the last counter
   memory_estimate: # 64 bytes a fill
     hwc_memory_estimated_io_bytes_total{direction="read"}: 1.28e9 per cpu

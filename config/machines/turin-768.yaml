@@ -10,3 +10,4 @@ pmus:
 expect:
   package_energy:
     hwc_energy_joules_total{domain="package",source="power"}: 490, 450 per socket
+expect_enabled: null

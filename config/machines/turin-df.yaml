@@ -10,3 +10,4 @@ expect:
     hwc_memory_io_bytes_total{direction="write",source="amd_df"}: 76.8e9, 38.4e9 per socket
   link_io: opt_in
   core_energy: unsupported
+expect_enabled: null

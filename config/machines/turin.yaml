@@ -21,6 +21,14 @@ pmus:
       link data: # event 0xd5f + 0x40 n, umask 0xf3e
         config: [0xd0f003e5f, 0xd0f003e9f, 0xd0f003edf, 0xe0f003e1f, 0xe0f003e5f, 0xe0f003e9f]
         rate: 5e7
+      device reads: # event 0x81f + 0x40 n, umask 0xffe
+        config: [0x80f00fe1f, 0x80f00fe5f, 0x80f00fe9f, 0x80f00fedf, 0x90f00fe1f, 0x90f00fe5f,
+                 0x90f00fe9f, 0x90f00fedf]
+        rate: 2e7
+      device writes: # umask 0xfff
+        config: [0x80f00ff1f, 0x80f00ff5f, 0x80f00ff9f, 0x80f00ffdf, 0x90f00ff1f, 0x90f00ff5f,
+                 0x90f00ff9f, 0x90f00ffdf]
+        rate: 1e7
   power:
     events:
       package: {rate: [280, 240], idle: 70}
@@ -33,3 +41,8 @@ expect:
     hwc_link_io_bytes_total: 19.2e9 per socket
   package_energy:
     hwc_energy_joules_total{domain="package",source="power"}: 280, 240 per socket
+expect_enabled:
+  pcie_io:
+    pcie_io: # eight root complexes, 64 bytes a beat
+      hwc_pcie_io_bytes_total{direction="read"}: 10.24e9 per socket
+      hwc_pcie_io_bytes_total{direction="write"}: 5.12e9 per socket

@@ -7,6 +7,7 @@ expect:
   memory_io: unsupported
   memory_estimate: unsupported
   l3_cache: unsupported
+  miss_latency: unsupported
   core_energy: unsupported
   branch_misses: null
 expect_enabled: null

@@ -11,7 +11,7 @@ reasons:
   zen2-flops: >-
     perf's fp_ret_sse_avx_ops.all keeps Zen 1's mask 0xff, of which Zen 2 and 3 define four bits.
   zen5-types: >-
-    perf lists Zen 5's types of FLOP with no operation bits. LIKWID and libpfm4 add all four.
+    perf lists Zen 5's types of FLOP with no operation bits. LIKWID adds all four.
   near-and-far: One counter takes the fills from near memory and from far memory.
   local-and-remote: >-
     One counter takes local and remote beats, as perf's Zen 5 events do. That halves the counters.

@@ -1,4 +1,4 @@
-"""CPUID dumps and sysfs topologies of real machines, from the folder that --reference-data names."""
+"""CPUID dumps and sysfs topologies of real machines, from the folder of --reference-data."""
 
 import csv
 import json

@@ -29,6 +29,10 @@ pmus:
       slots of the other thread: {config: 0x1000060a0, rate: 7e9}
       ops dispatched: {config: 0x07aa, rate: 8e9}
       ops retired: {config: 0xc1, rate: 7e9}
+  amd_l3:
+    events:
+      timed misses: {config: 0x0303c00000003fad, rate: 2e6}
+      waiting: {config: 0x0303c00000003fac, rate: 20e6} # in units of 10 ns
   amd_df:
     scope: socket
     counters: 16
@@ -55,6 +59,9 @@ expect:
     hwc_cpu_flops_total{precision="mixed"}: 20e9 per cpu
   branch_misses:
     hwc_cpu_branch_misses_total: 7e6 per cpu
+  miss_latency:
+    hwc_cache_timed_misses_total: 2e6 per l3
+    hwc_cache_miss_wait_seconds_total: 0.2 per l3
   core_energy:
     hwc_core_energy_joules_total{source="power_core"}: 1.5 per core
 expect_enabled:
