@@ -37,6 +37,8 @@ otlp:
 
 port: 10917
 hostNetwork: false
+# A Secret with the key web.yaml, for TLS and passwords. Its other keys become files beside that.
+webConfigSecret: ""
 
 # These three need the Prometheus Operator. Enable one of the monitors, not both.
 serviceMonitor:
@@ -46,12 +48,15 @@ serviceMonitor:
   interval: ""
   relabelings: []
   metricRelabelings: []
+  # Further fields of the endpoint, such as scheme, tlsConfig and basicAuth.
+  endpoint: {}
 podMonitor:
   enabled: false
   labels: {}
   interval: ""
   relabelings: []
   metricRelabelings: []
+  endpoint: {}
 prometheusRule:
   enabled: false
   labels: {}

@@ -38,7 +38,9 @@ def totals() -> list[Json]:
 def listing() -> Json:
     names = "name, user, account, partition, pod_namespace, pod_name"
     info = CHOSEN.select("hwc_workload_info")
-    ipc = CHOSEN.ratio("hwc_workload_instructions_total", "hwc_workload_cycles_total", EACH, ON_NODE)
+    ipc = CHOSEN.ratio(
+        "hwc_workload_instructions_total", "hwc_workload_cycles_total", EACH, ON_NODE
+    )
     panel = table(
         "Workloads",
         f"Each workload now, summed over its nodes. Bandwidth and power: {SHARE}",

@@ -76,7 +76,6 @@ spec:
               path: /healthz
               port: metrics
             timeoutSeconds: 5
-            failureThreshold: 6
           readinessProbe:
             httpGet:
               path: /readyz

@@ -40,4 +40,7 @@ labels:
   metricRelabelings:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+  {{- with .endpoint }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 {{- end }}

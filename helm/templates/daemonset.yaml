@@ -56,6 +56,10 @@ spec:
               value: /etc/hwc-exporter/config/hwc-exporter.yaml
             - name: HWC_WEB_LISTEN_ADDRESS
               value: ":{{ .Values.port }}"
+            {{- if .Values.webConfigSecret }}
+            - name: HWC_WEB_CONFIG_FILE
+              value: /etc/hwc-exporter/web/web.yaml
+            {{- end }}
             - name: HWC_PATH_SYSFS
               value: /host/sys
             {{- if .Values.podAccounting.enabled }}
@@ -88,17 +92,18 @@ spec:
           ports:
             - name: metrics
               containerPort: {{ .Values.port }}
-          livenessProbe:
+          {{- range $probe, $path := dict "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
+          {{ $probe }}:
+            {{- if $.Values.webConfigSecret }}
+            # kubelet has no password or client certificate to give.
+            tcpSocket:
+            {{- else }}
             httpGet:
-              path: /healthz
+              path: {{ $path }}
+            {{- end }}
               port: metrics
             timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: metrics
-            timeoutSeconds: 5
+          {{- end }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
@@ -128,6 +133,11 @@ spec:
               mountPath: /var/log/pods
               readOnly: true
             {{- end }}
+            {{- if .Values.webConfigSecret }}
+            - name: web
+              mountPath: /etc/hwc-exporter/web
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -152,6 +162,11 @@ spec:
         {{- else }}
         - name: state
           emptyDir: {}
+        {{- end }}
+        {{- with .Values.webConfigSecret }}
+        - name: web
+          secret:
+            secretName: {{ . | quote }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import builds
 import harness
 import tools
 
@@ -45,6 +46,17 @@ def binary():
     """The hwc-exporter under test."""
     assert "HWC_BINARY" in os.environ, "start the tests with tests/system/run"
     return Path(os.environ["HWC_BINARY"]).resolve(strict=True)
+
+
+@pytest.fixture(scope="session")
+def image(binary, tmp_path_factory):
+    """The Dockerfile's image as a docker-archive, built once for all workers of a run."""
+    folder = tmp_path_factory.getbasetemp()
+    archive = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "image.tar"
+    with tools.locked("image"):
+        if not archive.exists():
+            builds.build_image(binary, archive)
+    return archive
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,9 @@ EVERYTHING = {
 
 
 def render(values, chart=CHART, flags=()):
-    output = tools.run(tools.helm(), "template", "x", chart, "-f-", *flags, input=json.dumps(values))
+    output = tools.run(
+        tools.helm(), "template", "x", chart, "-f-", *flags, input=json.dumps(values)
+    )
     return [document for document in yaml.safe_load_all(output) if document]
 
 
@@ -107,6 +109,7 @@ def test_packaged_chart_carries_the_rules_and_dashboards(tmp_path):
 def test_operator_objects_fit_its_schemas_and_select_the_pods(monitor):
     drop = [{"action": "drop", "sourceLabels": ["__name__"], "regex": "hwc_events_total"}]
     settings = {"enabled": True, "interval": "15s", "metricRelabelings": drop}
+    settings["endpoint"] = {"scheme": "https", "tlsConfig": {"serverName": "hwc-exporter"}}
     documents = render(EVERYTHING | {monitor: settings})
     objects = [each for each in documents if each["apiVersion"] == "monitoring.coreos.com/v1"]
     script = """

@@ -1,0 +1,149 @@
+"""The chart and the plain manifest on a real API server and kubelet."""
+
+import base64
+import http.server
+import json
+import queue
+import re
+import threading
+import urllib.error
+
+import pytest
+
+import builds
+import tools
+from cluster import ADDRESS, NODE, Cluster
+from harness import Scrape, get, wait_for
+from sandbox import sandbox
+
+SYS_ADMIN, PERFMON = 1 << 21, 1 << 38
+
+
+@pytest.fixture(scope="module")
+def cluster(image, tmp_path_factory):
+    with sandbox(tmp_path_factory.mktemp("cluster"), shared=(image.parent,)) as box:
+        yield Cluster(box, image)
+
+
+def install(cluster, namespace, values):
+    image = dict(zip(["repository", "tag"], builds.IMAGE.split(":"), strict=True))
+    place = ["--namespace", namespace, "--create-namespace"]
+    text = json.dumps({"image": image} | values)
+    cluster.helm("upgrade", "--install", "hwc", tools.ROOT / "helm", *place, "-f-", input=text)
+    return cluster.ready_pod(namespace)
+
+
+def scrape(cluster, pod, headers=None):
+    with cluster.box.network():
+        return Scrape(get(f"http://{pod['status']['podIP']}:10917/metrics", headers))
+
+
+def assert_counts(cluster, pod):
+    """Every context switch of the machine, and not only the pod's."""
+
+    def both():
+        kernel = re.search(r"ctxt (\d+)", cluster.box.run("cat", "/proc/stat"))[1]
+        return int(kernel), scrape(cluster, pod).sum("hwc_events_total", event="context-switches")
+
+    first = both()
+    wait_for("the machine to switch", lambda: both()[0] > first[0] + 30_000)
+    last = both()
+    assert (last[1] - first[1]) == pytest.approx(last[0] - first[0], rel=0.3)
+
+
+def agent_file(cluster, pod, name):
+    """A file of the agent's folder in /proc."""
+    container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
+    tasks = cluster.box.run("ctr", "--namespace=k8s.io", "tasks", "list")
+    pid = re.search(rf"{container}\s+(\d+)", tasks)[1]
+    return cluster.box.run("cat", f"/proc/{pid}/{name}")
+
+
+def capabilities(cluster, pod):
+    return int(re.search(r"CapEff:\t(\w+)", agent_file(cluster, pod, "status"))[1], 16)
+
+
+def test_the_plain_manifest_counts_with_perfmon_alone(cluster):
+    manifest = (tools.ROOT / "deploy/kubernetes/daemonset.yaml").read_text()
+    manifest = re.sub(r"localhost/hwc-exporter:[\w.-]+", builds.IMAGE, manifest)
+    cluster.kubectl("apply", "--validate=strict", "-f-", input=manifest)
+    pod = cluster.ready_pod("kube-system")
+    assert_counts(cluster, pod)
+    assert capabilities(cluster, pod) == PERFMON
+    assert "Seccomp:\t2" in agent_file(cluster, pod, "status")
+    mounts = agent_file(cluster, pod, "mounts")
+    for path in ("/", "/host/sys", "/host/sys/fs/cgroup"):
+        assert re.findall(rf"^\S+ {path} \S+ (r[ow])", mounts, re.M)[-1] == "ro", path
+
+    inside = ["exec", "--namespace=kube-system", "daemonset/hwc-exporter", "--", "hwc-exporter"]
+    assert "software_events" in cluster.kubectl(*inside, "probe")
+    assert cluster.kubectl(*inside, "pause").startswith("paused")
+    cluster.kubectl("delete", "-f-", input=manifest)
+
+
+def test_the_chart_accounts_for_pods_pushes_otlp_and_rolls_on_a_config_change(cluster):
+    pushes = queue.Queue()
+
+    class Collector(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            pushes.put((self.headers["Authorization"], body))
+            self.send_response(200)
+            self.end_headers()
+
+    with cluster.box.network():
+        collector = http.server.HTTPServer((ADDRESS, 4318), Collector)
+    threading.Thread(target=collector.serve_forever, daemon=True).start()
+    cluster.kubectl("create", "namespace", "hwc")
+    secret = "--from-literal=headers=authorization=Bearer%20secret"
+    cluster.kubectl("create", "secret", "generic", "otlp", "--namespace=hwc", secret)
+    values = {
+        "podAccounting": {"enabled": True},
+        "otlp": {"endpoint": f"http://{ADDRESS}:4318", "headersSecret": {"name": "otlp"}},
+        "config": {"otlp": {"interval": "1s"}},
+        "dashboards": {"enabled": True},
+        "networkPolicy": {"enabled": True},
+    }
+    pod = install(cluster, "hwc", values)
+    assert_counts(cluster, pod)
+    assert capabilities(cluster, pod) == PERFMON
+    authorization, body = pushes.get(timeout=120)
+    assert authorization == "Bearer secret"
+    assert re.search(rb"service\.instance\.id.{4}" + NODE.encode(), body, re.S)
+
+    # Without cgroup controllers this kubelet makes no pod cgroups, so make the one it would have.
+    uid = pod["metadata"]["uid"]
+    cgroup = f"/sys/fs/cgroup/kubepods/burstable/pod{uid}"
+    spin = f"mkdir -p {cgroup}; echo $$ >{cgroup}/cgroup.procs; timeout 1 sha1sum /dev/zero || :"
+    cluster.box.run("sh", "-c", spin)
+    family, workload = "hwc_workload_cpu_seconds_total", {"kind": "pod", "workload": uid}
+    assert wait_for("CPU time", lambda: scrape(cluster, pod).sum(family, **workload), 60) < 2
+    names = {"pod_name": pod["metadata"]["name"], "pod_namespace": "hwc"}
+    assert scrape(cluster, pod).series("hwc_workload_info", **workload, **names)
+    cluster.box.run("rmdir", cgroup)
+
+    values["config"]["detail"] = "cpu"
+    rolled = install(cluster, "hwc", values)
+    assert rolled["metadata"]["uid"] != uid
+    assert scrape(cluster, rolled).series("hwc_events_total", cpu="0")
+    inside = ["exec", "--namespace=hwc", rolled["metadata"]["name"], "--", "hwc-exporter"]
+    assert uid in cluster.kubectl(*inside, "jobs", "--json"), "the ledger must outlast a pod"
+
+    cluster.helm("uninstall", "hwc", "--namespace=hwc", "--wait")
+    collector.shutdown()
+
+
+def test_the_paranoid_switch_with_a_password_on_the_host_network(cluster):
+    tools.apt("whois")
+    hashed = tools.run("mkpasswd", "--method=bcrypt", "--stdin", input="secret").strip()
+    secret = "--from-literal=web.yaml=" + json.dumps({"basic_auth_users": {"scraper": hashed}})
+    cluster.kubectl("create", "namespace", "guarded")
+    cluster.kubectl("create", "secret", "generic", "web", "--namespace=guarded", secret)
+    values = {"perfEventParanoid3": True, "hostNetwork": True, "webConfigSecret": "web"}
+    pod = install(cluster, "guarded", values)
+    assert pod["status"]["podIP"] == ADDRESS
+    assert capabilities(cluster, pod) == PERFMON | SYS_ADMIN
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        scrape(cluster, pod)
+    password = {"Authorization": "Basic " + base64.b64encode(b"scraper:secret").decode()}
+    assert scrape(cluster, pod, password).series("hwc_events_total")
