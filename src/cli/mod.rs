@@ -91,7 +91,7 @@ fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
         Some(Command::Resume(args)) => pause::resume(args, &flags.config()?)?,
         Some(Command::Jobs(args)) => jobs::run(args, &flags.config()?)?,
         Some(Command::Hook(args)) => hook::run(args, &flags.config()?)?,
-        Some(Command::GpuKernels(args)) => gpu_kernels::run(args)?,
+        Some(Command::GpuKernels(args)) => gpu_kernels::list(args, &flags.config()?)?,
         Some(Command::Completions(args)) => completions::completions(args)?,
         Some(Command::Man) => completions::man()?,
     }

@@ -1,7 +1,9 @@
 //! Counter groups from the kernel's `perf_event_open`.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+use std::{fs, io};
 
 use perf_event_open_sys::bindings as abi;
 
@@ -58,8 +60,24 @@ fn attributes(event: &Encoding) -> abi::perf_event_attr {
     attributes
 }
 
+/// Moving a running process to another cgroup is no switch, so its new cgroup gets all that the
+/// CPU did since the last sample. That is one time slice, unless the process comes from the root
+/// cgroup, where the idle task is too: then it can be seconds, and every switch must be sampled.
+static PROCESSES_LIVE_IN_ROOT: LazyLock<bool> = LazyLock::new(|| {
+    // In any other cgroup namespace, `/` is not the root. The kernel fixes this inode.
+    let sees_root = fs::metadata("/proc/self/ns/cgroup").is_ok_and(|it| it.ino() == 0xEFFF_FFFB);
+    // In a version 1 `perf_event` hierarchy, only containers ever leave the root.
+    let in_root = |line: &str| line.contains("perf_event:") || (sees_root && line == "0::/");
+    let listings = ["/proc/1/cgroup", "/proc/self/cgroup"].map(fs::read_to_string);
+    listings.iter().flatten().any(|listing| listing.lines().any(in_root))
+});
+
 fn cgroup_switches() -> abi::perf_event_attr {
-    let config = [abi::PERF_COUNT_SW_CGROUP_SWITCHES.into(), 0, 0, 0];
+    let event = match *PROCESSES_LIVE_IN_ROOT {
+        true => abi::PERF_COUNT_SW_CONTEXT_SWITCHES,
+        false => abi::PERF_COUNT_SW_CGROUP_SWITCHES,
+    };
+    let config = [event.into(), 0, 0, 0];
     let mut attributes = attributes(&Encoding { pmu_type: abi::PERF_TYPE_SOFTWARE, config });
     attributes.sample_period = 1;
     attributes.sample_type = u64::from(abi::PERF_SAMPLE_READ | abi::PERF_SAMPLE_CGROUP);
