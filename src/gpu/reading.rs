@@ -8,6 +8,9 @@ use super::devices::Device;
 use super::metrics_table::{MOST_BYTES, Table, Version};
 use crate::host::files::Files;
 
+/// More than any GPU draws, and less than a field of all ones comes to.
+const MOST_MICROWATTS: u64 = 4_000_000_000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Reading {
     pub version: Option<Version>,
@@ -58,7 +61,10 @@ pub fn read(files: &dyn Files, device: &Device) -> Result<Reading, Absence> {
 
     let bytes = read_table(files, folder);
     let table = bytes.as_deref().map(Table::decode).unwrap_or_default();
-    let hwmon = |name| number(files, &format!("{}/{name}", device.hwmon.as_ref()?));
+    let hwmon = |name| {
+        let microwatts = number(files, &format!("{}/{name}", device.hwmon.as_ref()?));
+        microwatts.filter(|microwatts| *microwatts <= MOST_MICROWATTS)
+    };
     let microwatts = || hwmon("power1_average").or_else(|| hwmon("power1_input"));
     let watts = table.watts.map(|watts| ("gpu_metrics", watts));
     let watts = watts.or_else(|| Some(("hwmon", microwatts()? as f64 / 1e6)));

@@ -1,4 +1,4 @@
-"""`verify` on this machine's kernel, with a profile that takes the wrong events for DRAM traffic."""
+"""`verify` on this machine's kernel, with a profile that takes a wrong event for DRAM traffic."""
 
 import json
 import subprocess

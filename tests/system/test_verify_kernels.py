@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tomllib
 
 import harness
 import tools
@@ -88,7 +89,8 @@ def test_x86_kernels_do_what_verify_expects(binary):
 
 def test_arm_kernels_give_the_right_sums_and_do_what_verify_expects(tmp_path):
     tools.apt("qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross")
-    rust = tools.conda("rust=1.94.0", "rust-std-aarch64-unknown-linux-gnu=1.94.0")
+    version = tomllib.loads((tools.ROOT / "Cargo.toml").read_text())["package"]["rust-version"]
+    rust = tools.conda(f"rust={version}.0", f"rust-std-aarch64-unknown-linux-gnu={version}.0")
     program = tmp_path / "kernels"
     tools.run(
         *(rust / "bin/rustc", "--edition=2024", "--test", "-O", "-o", program),

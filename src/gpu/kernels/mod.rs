@@ -21,7 +21,8 @@ const MOST_BYTES: u64 = 1 << 30;
 const HEADER_BYTES: u64 = 64;
 const OS_ABI_AMDHSA: u8 = 64;
 const DAMAGED: &str = "the code object is cut short or corrupt";
-const UNPACK: &str = "extract its code objects first, with `roc-obj` or `llvm-objdump --offloading`";
+const UNPACK: &str =
+    "extract its code objects first, with `roc-obj` or `llvm-objdump --offloading`";
 
 pub struct CodeObject {
     pub target: Target,
