@@ -34,6 +34,7 @@ fn source(measurement: &Measurement, source: &Source) -> Result<()> {
                 == (&counted.event, family(counted), &counted.labels)
         };
         ensure!(!source.count[..index].iter().any(repeats), "{} is counted twice", counted.event);
+        ensure!(counted.times >= 0.0 || source.own_group, "a negative times needs own_group");
         term(measurement, counted).with_context(|| counted.event.to_string())?;
     }
     Ok(())

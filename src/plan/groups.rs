@@ -72,9 +72,12 @@ impl<'a> Groups<'a> {
 
     pub fn room(&self, pmu: &Pmu, cpu: &Cpu, counted: &[Counted], own_group: bool) -> Room {
         let loads = self.loads(pmu, counted);
+        let sizes = loads.iter().map(|&(_, counters)| counters);
+        // A group of its own stays whole, because its series may be differences of its events.
+        let indivisible = if own_group { sizes.sum() } else { sizes.max().unwrap_or(0) };
         let judge = |layout: &Layout| Room {
             without_multiplexing: layout.fits(&loads, own_group),
-            at_all: loads.iter().all(|&(_, counters)| counters <= layout.capacity),
+            at_all: indivisible <= layout.capacity,
         };
         match self.layouts.get(&(cpu.id, pmu.name.as_str())) {
             Some((_, _, layout)) => judge(layout),
