@@ -30,10 +30,6 @@ struct Line<'a> {
     matches_local_gpu: Option<bool>,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    list(args, &Config::default())
-}
-
 pub fn list(args: Args, config: &Config) -> Result<()> {
     let object = CodeObject::load(&args.file).with_context(|| args.file.display().to_string())?;
     let (matches_local_gpu, verdict) = compare(object.target, &Platform::open(config)?);
