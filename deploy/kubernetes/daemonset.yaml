@@ -62,12 +62,12 @@ spec:
               value: ":10917"
             - name: HWC_PATH_SYSFS
               value: /host/sys
-            - name: NODE_NAME
+            - name: HWC_NODE_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
             - name: OTEL_RESOURCE_ATTRIBUTES
-              value: service.instance.id=$(NODE_NAME),host.name=$(NODE_NAME),k8s.node.name=$(NODE_NAME)
+              value: service.instance.id=$(HWC_NODE_NAME),host.name=$(HWC_NODE_NAME),k8s.node.name=$(HWC_NODE_NAME)
           ports:
             - name: metrics
               containerPort: 10917

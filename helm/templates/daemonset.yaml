@@ -66,12 +66,12 @@ spec:
             - name: HWC_WORKLOADS
               value: {{ dig "workloads" "kinds" list .Values.config | concat (list "kubernetes") | uniq | join "," }}
             {{- end }}
-            - name: NODE_NAME
+            - name: HWC_NODE_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
             - name: OTEL_RESOURCE_ATTRIBUTES
-              value: service.instance.id=$(NODE_NAME),host.name=$(NODE_NAME),k8s.node.name=$(NODE_NAME)
+              value: service.instance.id=$(HWC_NODE_NAME),host.name=$(HWC_NODE_NAME),k8s.node.name=$(HWC_NODE_NAME)
             {{- with .Values.otlp }}
             {{- if .endpoint }}
             - name: OTEL_EXPORTER_OTLP_ENDPOINT

@@ -38,12 +38,12 @@ KUBELET = {
     "makeIPTablesUtilChains": False,
 }
 # The usual network plugins write sysctls, which the sandbox forbids. A veth pair needs none.
-CNI_PLUGIN = f"""#!/bin/sh
+CNI_PLUGIN = """#!/bin/sh
 set -e
 inside="nsenter --net=$CNI_NETNS ip"
 case $CNI_COMMAND-$CNI_IFNAME in
-VERSION-*) echo '{{"cniVersion": "0.4.0", "supportedVersions": ["0.3.1", "0.4.0"]}}' ;;
-ADD-lo) $inside link set lo up && echo '{{"cniVersion": "0.3.1"}}' ;;
+VERSION-*) echo '{"cniVersion": "0.4.0", "supportedVersions": ["0.3.1", "0.4.0"]}' ;;
+ADD-lo) $inside link set lo up && echo '{"cniVersion": "0.3.1"}' ;;
 ADD-*)
     echo >>/run/pods
     n=$(($(wc -l </run/pods) + 1))
@@ -51,8 +51,8 @@ ADD-*)
     ip route add 192.0.2.$n dev pod$n
     $inside address add 192.0.2.$n/24 dev eth0
     $inside link set eth0 up
-    echo '{{"cniVersion": "0.4.0", "interfaces": [{{"name": "eth0"}}],
-        "ips": [{{"version": "4", "interface": 0, "address": "192.0.2.'$n'/24"}}]}}' ;;
+    echo '{"cniVersion": "0.4.0", "interfaces": [{"name": "eth0"}],
+        "ips": [{"version": "4", "interface": 0, "address": "192.0.2.'$n'/24"}]}' ;;
 esac
 """
 

@@ -39,7 +39,7 @@ def machine(package, tmp_path):
     """A sandbox that has booted, and has then installed the package."""
     with sandbox(tmp_path, "sh", "-ec", BOOT, shared=(package.parent,)) as box:
         wait_for("the journal", (box.root / "run/systemd/journal/stdout").exists)
-        box.run("dpkg", "--install", package)
+        box.run("dpkg", "--install", "--no-triggers", package)
         yield box
         print(box.run("journalctl", "--lines=20"))
 
@@ -81,8 +81,9 @@ def test_the_installed_service_counts_while_confined(machine):
     assert machine.run("hwc-exporter", "pause").startswith("paused")
     assert machine.run("hwc-exporter", "resume") == "counting\n"
 
-    machine.run("systemd-analyze", "verify", "--recursive-errors=no", "--man=no", "hwc-exporter")
-    machine.run("systemd-analyze", "security", "--threshold=20", "hwc-exporter")
+    unit = "hwc-exporter.service"
+    machine.run("systemd-analyze", "verify", "--recursive-errors=no", "--man=no", unit)
+    machine.run("systemd-analyze", "security", "--threshold=20", unit)
 
     machine.run("install", "-D", "-t", DROP_INS, "/usr/share/hwc-exporter/paranoid.conf")
     machine.run("systemctl", "daemon-reload")
@@ -131,13 +132,13 @@ def test_reload_upgrade_and_purge(machine, package):
     wait_for("the new config", lambda: scrape(machine).series("hwc_events_total", cpu="0"))
     assert show(machine, "MainPID") == pid
 
-    machine.run("dpkg", "--install", package)
+    machine.run("dpkg", "--install", "--no-triggers", package)
     assert show(machine, "MainPID") not in ("0", pid)
     assert scrape(machine).series("hwc_events_total", cpu="0"), "the edited config was replaced"
 
     files = machine.run("dpkg", "--listfiles", "hwc-exporter").split()
     assert "/usr/share/man/man1/hwc-exporter.1.gz" in files
-    machine.run("dpkg", "--purge", "hwc-exporter")
+    machine.run("dpkg", "--purge", "--no-triggers", "hwc-exporter")
     assert show(machine, "MainPID") == "0"
     assert machine.run("find", "/etc", "/usr/bin", "-name", "hwc-exporter*") == ""
     machine.run("test", "-d", "/var/lib/hwc-exporter/")
