@@ -87,7 +87,7 @@ class Machine:
         config = {"measurements": {"enable": sorted(enable)}, "workloads": {"kinds": ["slurm"]}}
         (self.folder / "config").write_text(json.dumps(config))
         files = ["--from", self.folder / "capture", "--config", self.folder / "config"]
-        return json.loads(self.run("probe", "--json", *files))
+        return json.loads(self.run("probe", "--json", "--path.profiles", self.folder, *files))
 
     def our_events(self):
         """By measurement: those planned by default, when opted into, and as each fallback."""
@@ -134,13 +134,10 @@ def shown(events):
     return sorted(f"{pmu} {config:#x} {config1:#x}" for pmu, config, config1 in events)
 
 
-@pytest.mark.parametrize("profile", NAMES["profiles"])
-def test_config_bits_equal_perfs(profile, binary, perf, tmp_path):
-    names = NAMES["profiles"][profile]
-    machine = Machine(names["machine"], binary, perf, tmp_path)
-    assert machine.profile == profile
+def both_sides(machine):
+    """Our events and perf's, each by measurement."""
     ours, theirs = machine.our_events(), defaultdict(set)
-    for measurement, entries in names["events"].items():
+    for measurement, entries in NAMES["profiles"][machine.profile]["events"].items():
         for entry in entries:
             if isinstance(entry, str):
                 theirs[measurement].update(*map(machine.perf_events, expand(entry)))
@@ -150,14 +147,28 @@ def test_config_bits_equal_perfs(profile, binary, perf, tmp_path):
                 unnamed = {event for event in ours[measurement] if event[0] == entry["unnamed"]}
                 assert unnamed, f"{measurement} no longer uses {entry['unnamed']}"
                 ours[measurement] -= unnamed
-            for each in expand(entry.get("each", "")) if "or" in entry else []:
+                continue
+            for each in expand(entry.get("each", "")):
                 parts = expand(entry["or"].replace("{each}", each))
                 theirs[measurement].add(machine.together(parts))
+    return [
+        {name: shown(found) for name, found in side.items() if found} for side in (ours, theirs)
+    ]
 
-    def table(events):
-        return {measurement: shown(found) for measurement, found in events.items() if found}
 
-    assert table(ours) == table(theirs)
+@pytest.mark.parametrize("profile", NAMES["profiles"])
+def test_config_bits_equal_perfs(profile, binary, perf, tmp_path):
+    machine = Machine(NAMES["profiles"][profile]["machine"], binary, perf, tmp_path)
+    assert machine.profile == profile
+    ours, theirs = both_sides(machine)
+    assert ours == theirs
+
+
+def test_zen_3s_flop_mask_on_zen_4_is_caught(binary, perf, tmp_path):
+    right = (tools.ROOT / "config/profiles/amd-zen4.yaml").read_text()
+    (tmp_path / "amd-zen4.yaml").write_text(right.replace("0x03,umask=0x1f", "0x03,umask=0x0f"))
+    ours, theirs = both_sides(Machine("raphael", binary, perf, tmp_path))
+    assert [name for name in theirs if ours[name] != theirs[name]] == ["flops"]
 
 
 def test_every_profile_is_compared_or_has_no_tables():
