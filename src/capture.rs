@@ -19,6 +19,7 @@ use crate::yaml;
 
 const MAGIC: &str = "hwc-exporter capture";
 const VERSION: u64 = 1;
+const SIMULATED: &str = "simulated";
 const END: &str = "end";
 
 /// Notes what is read through it, so that a capture holds all that the host needs and no more.
@@ -54,7 +55,7 @@ pub fn record(platform: &Platform) -> String {
         format!("# Written by version {}.", env!("CARGO_PKG_VERSION")),
         "# Replay it with `hwc-exporter probe --from FILE`.".to_owned(),
     ];
-    lines.extend(platform.simulated.then(|| "# This machine is simulated.".to_owned()));
+    lines.extend(platform.simulated.then(|| SIMULATED.to_owned()));
     lines.extend(platform.tsc_hz.map(|hz| format!("tsc_mhz {:.0}", hz / 1e6)));
     if !platform.cpuid.leaves.is_empty() {
         lines.push(format!("xcr0 {:#x}", platform.cpuid.xcr0));
@@ -82,11 +83,13 @@ fn parse(text: &str) -> Result<Platform> {
     ensure!(whole, "it is cut short: its last line is not `{END}`");
 
     let (mut tree, mut has_cpuid, mut xcr0, mut tsc_mhz) = (Tree::default(), false, None, None);
+    let mut simulated = false;
     for (number, line) in lines {
         let (key, value) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let as_number =
             || parse_number(value).with_context(|| format!("line {number}: {key} is no number"));
         match key {
+            SIMULATED => simulated = true,
             "xcr0" => xcr0 = Some(as_number()?),
             "tsc_mhz" => tsc_mhz = Some(as_number()?),
             _ if key == "CPU:" || key.starts_with("0x") => has_cpuid = true,
@@ -104,7 +107,7 @@ fn parse(text: &str) -> Result<Platform> {
         counters: Arc::new(NoCounters),
         cpuid,
         tsc_hz: tsc_mhz.filter(|mhz| *mhz > 0).map(|mhz| mhz as f64 * 1e6),
-        simulated: true,
+        simulated,
     })
 }
 

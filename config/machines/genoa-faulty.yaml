@@ -8,5 +8,5 @@ pmus:
 expect:
   memory_io:
     hwc_memory_io_bytes_total{direction="read",source="amd_df"}: 76.8e9, 51.2e9 per socket
-  link_io: null
-  pcie_io: null
+  link_io: opt_in
+  pcie_io: opt_in

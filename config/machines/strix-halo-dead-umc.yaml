@@ -11,7 +11,7 @@ pmus:
   amd_umc: {units: 0-15, dead_units: 0-15}
 expect:
   memory_io: starved
-  branch_misses: null
+  branch_misses: opt_in
   memory_estimate: # 64 bytes a fill
     hwc_memory_estimated_io_bytes_total{direction="read"}: 1.28e9 per cpu
 expect_enabled: null
