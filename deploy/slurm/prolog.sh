@@ -4,7 +4,7 @@
 
 # Slurm passes no environment of yours, so set here what differs from the defaults:
 # export HWC_STATE_DIR=/var/lib/hwc-exporter
-PATH=${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin
+export PATH="${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin"
 
 # A job whose whole --comment is this word gets the counters for itself, and no job on its node
 # has its FLOPs or bytes measured meanwhile. Empty: no job can ask for that.

@@ -71,8 +71,10 @@ fn request_of<Q: DeserializeOwned>(client: &UnixStream) -> Result<Q> {
     client.set_read_timeout(Some(CLIENT_PATIENCE))?;
     client.set_write_timeout(Some(CLIENT_PATIENCE))?;
     let peer = sockopt::socket_peercred(client)?.uid;
+    // Read first: a client that is still writing would see a broken pipe, and not the refusal.
+    let request = receive(client);
     ensure!(peer.is_root() || peer == rustix::process::geteuid(), "only root may do this");
-    receive(client)
+    request
 }
 
 /// `None` if no agent listens there.

@@ -56,7 +56,7 @@ impl Accounting {
         platform: &Platform,
         refresh: impl Fn() + Send + 'static,
     ) -> Result<Accounting> {
-        let folder = state::folder(config);
+        let folder = state::folder(config).filter(|_| !config.workloads.unrecorded);
         let (mut ledger, checkpoint) = match folder.map(|it| Ledger::open(it, platform.simulated)) {
             // Metrics are still worth having from an agent that may not write.
             Some(Err(cause)) if cause.is::<io::Error>() => {

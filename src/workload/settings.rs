@@ -28,6 +28,9 @@ pub struct Settings {
     pub retention: Duration,
     pub retention_mib: NonZeroU32,
     pub likwid_lock: Option<PathBuf>,
+    /// Set by `top`, whose short-lived totals must not be recorded as jobs.
+    #[serde(skip)]
+    pub unrecorded: bool,
 }
 
 impl Default for Settings {
@@ -39,6 +42,7 @@ impl Default for Settings {
             retention: Duration::from_secs(90 * 24 * 3600),
             retention_mib: const { NonZeroU32::new(256).unwrap() },
             likwid_lock: None,
+            unrecorded: false,
         }
     }
 }

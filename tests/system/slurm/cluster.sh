@@ -1,0 +1,89 @@
+#!/bin/bash
+# Runs a one-node Slurm with the shipped hooks and three jobs, then prints what came of them.
+# It mounts over /usr and /run, so start it only in namespaces or a machine of its own.
+#
+#   cluster.sh UNPACKED_SLURM HWC_EXPORTER HOOKS_FOLDER v1|v2
+set -euo pipefail
+packages=$1 binary=$2 hooks=$3 version=$4
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin SLURM_CONF=/run/slurm/slurm.conf
+
+mount -t tmpfs -o mode=755 run /run
+mkdir -p /run/slurm/{state,spool} /run/usr/{sbin,local/bin} /run/munge /run/home/own
+chown -R nobody /run/home
+cp "$binary" /run/usr/local/bin/hwc-exporter
+cp "$hooks"/{prolog,epilog}.sh /run/slurm
+for daemon in slurmctld slurmd slurmstepd; do ln -s "$daemon-wlm" "/run/usr/sbin/$daemon"; done
+mount -t overlay -o "lowerdir=/run/usr:$packages/usr:/usr" slurm /usr
+mount -t tmpfs -o mode=755 state /var/lib
+mkdir /var/lib/munge
+hash -r
+cd /run/slurm
+trap 'tail -n 30 /run/slurm/*.log /run/home/*.out >&2' ERR
+
+eventually() {
+    for _ in $(seq 900); do
+        if "$@" >/dev/null 2>&1; then return; fi
+        sleep 0.2
+    done
+    echo "gave up waiting for: $*" >&2
+    return 1
+}
+
+printf '%s\n' "CgroupPlugin=cgroup/$version" IgnoreSystemd=yes ConstrainCores=yes >cgroup.conf
+cat >slurm.conf <<CONF
+ClusterName=test
+SlurmctldHost=node1(127.0.0.1)
+SlurmUser=root
+StateSaveLocation=/run/slurm/state
+SlurmdSpoolDir=/run/slurm/spool
+MessageTimeout=100
+BatchStartTimeout=100
+MpiDefault=none
+MailProg=/usr/bin/true
+ProctrackType=proctrack/cgroup
+TaskPlugin=task/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+PrologFlags=Contain
+Prolog=/run/slurm/prolog.sh
+Epilog=/run/slurm/epilog.sh
+$(slurmd -C | grep -o '^NodeName.*ThreadsPerCore=[0-9]*') NodeAddr=127.0.0.1
+PartitionName=batch Nodes=node1 Default=YES
+CONF
+
+hwc-exporter --workloads slurm --web.listen-address 127.0.0.1:0 >agent.log 2>&1 &
+head -c 128 /dev/urandom >munge.key
+chmod 600 munge.key
+munged --foreground --force --key-file "$PWD/munge.key" >munged.log 2>&1 &
+eventually munge --no-input
+eventually grep listening agent.log
+slurmctld -D >slurmctld.log 2>&1 &
+slurmd -D >slurmd.log 2>&1 &
+
+echo untouched >/run/slurm/roots-file
+submit() {
+    setpriv --reuid nobody --regid nogroup --clear-groups \
+        sbatch --quiet --chdir /run/home --account physics "$@"
+}
+# shellcheck disable=SC2016 # The job expands these.
+work='while ((SECONDS < 4)); do :; done
+cat /proc/self/cgroup; grep Cpus_allowed_list /proc/self/status; echo ticks $(cut -d" " -f14,15 /proc/$$/stat)'
+printf '#!/bin/bash\n%s\n' "$work" >work.sh
+eventually scontrol ping
+submit work.sh
+# Its summary must not go through this link with root's rights.
+submit --output own/roots-file --wrap 'mv own old; ln -s /run/slurm own'
+submit --output named-%j.out --wrap true
+
+queue_is_empty() { queue=$(squeue --noheader) && [[ -z $queue ]]; }
+eventually queue_is_empty
+hwc-exporter jobs >&2
+echo "--- records"
+hwc-exporter jobs --json
+echo "--- output"
+cat /run/home/slurm-1.out /run/home/named-3.out
+echo "--- root's file"
+cat /run/slurm/roots-file
+echo "--- node"
+sinfo --noheader --format %T

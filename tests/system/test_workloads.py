@@ -1,0 +1,276 @@
+"""Accounting for real cgroups on this machine's own kernel, with software events."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import cgroups
+import tools
+from cgroups import SLURM
+
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+UID = "0b9c1f6e-52d4-4a7b-8e13-7f20c5d9a641"
+CPU_SECONDS = "hwc_workload_cpu_seconds_total"
+
+
+def work(seconds, faults=0):
+    """A command that makes about so many page faults, and uses so much CPU time in all."""
+    code = f"""
+import mmap, time
+memory = mmap.mmap(-1, {faults + 1} * 4096)
+for page in range({faults}): memory[page * 4096] = 1
+while time.process_time() < {seconds}: sum(range(9999))
+"""
+    return [sys.executable, "-S", "-c", code]
+
+
+class Node:
+    """Agents that share a state folder, and see one private tree of cgroups."""
+
+    def __init__(self, top, folder, binary, start_agent, wait_for):
+        self.top, self.folder, self.state = top, folder, folder / "state"
+        self.binary, self.start_agent, self.wait_for = binary, start_agent, wait_for
+
+    def start(self, kinds="slurm", prefix=(), **config):
+        file = self.folder / "config.yaml"
+        file.write_text(json.dumps(config))
+        places = ["--path.cgroupfs", self.top, "--state-dir", self.state, "--config", file]
+        agent = self.start_agent("--workloads", kinds, *places, prefix=prefix)
+        self.wait_for("sampling", lambda: agent.scrape().sum(CPU_SECONDS, method="sampled"))
+        return agent
+
+    def job(self, number):
+        return self.top / SLURM / f"job_{number}"
+
+    def run_job(self, number, command):
+        """Returns the job's CPU seconds as the scheduler counted them."""
+        tools.run(*cgroups.command(self.job(number) / "step_0/user/task_0", *command))
+        seconds = cgroups.cpu_seconds(self.job(number))
+        cgroups.remove(self.job(number))
+        return seconds
+
+    def records(self, *args):
+        lines = tools.run(self.binary, "jobs", "--json", "--state-dir", self.state, *args)
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def record(self, workload):
+        [record] = self.wait_for(f"a record of {workload}", lambda: self.records(str(workload)))
+        return record
+
+
+@pytest.fixture
+def node(tmp_path, binary, start_agent, wait_for):
+    with cgroups.private() as top:
+        yield Node(top, tmp_path, binary, start_agent, wait_for)
+
+
+def about(seconds):
+    """The scheduler leaves out time that a hypervisor or an interrupt took; perf does not."""
+    return pytest.approx(seconds * 1.1, rel=0.15, abs=0.03)
+
+
+# In its own cgroup namespace the agent samples only cgroup switches, as on a machine with systemd.
+@pytest.mark.parametrize("prefix", [[], ["unshare", "--cgroup"]], ids=["plain", "as in a pod"])
+def test_software_events_agree_with_perf_stat(node, prefix):
+    tools.apt("linux-perf")
+    # Where there is a PMU, software events are sampled only during a pause.
+    agent = node.start(prefix=prefix)
+    tools.run(node.binary, "pause", "--state-dir", node.state)
+    faults = {1: 90_000, 2: 30_000}
+    one_cpu = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    jobs = [cgroups.command(node.job(n), *one_cpu, *work(0.5, faults[n])) for n in faults]
+    both = " & ".join(shlex.join(map(str, job)) for job in jobs) + "; wait"
+    launcher = cgroups.command(node.top / "launcher", "sh", "-c", both)
+    names = {str(node.job(n).relative_to(cgroups.UNIFIED)): n for n in faults}
+    events = ["page-faults", "context-switches", "cpu-clock"]
+    options = [word for name in names for event in events for word in ("-e", event, "-G", name)]
+    report = node.folder / "perf.csv"
+    tools.run("perf", "stat", "-a", "-x,", "-o", report, *options, *launcher)
+
+    rows = [line.split(",") for line in report.read_text().splitlines() if "hwc-test" in line]
+    assert len(rows) == 6
+    scrape = agent.scrape()
+    for value, _, event, name, *_ in rows:
+        job = str(names[name])
+        if event == "cpu-clock":
+            ours, slack = 1000 * scrape.sum(CPU_SECONDS, workload=job), 20
+        else:
+            ours, slack = scrape.sum("hwc_workload_events_total", workload=job, event=event), 10
+        print(f"job {job}, {event}: {ours} against perf's {value}")
+        assert ours == pytest.approx(float(value), rel=0.01, abs=slack), event
+        assert event != "page-faults" or ours > faults[names[name]]
+
+
+def test_a_short_job_between_scrapes_is_counted_whole(node):
+    agent = node.start(sampling={"interval": "1m"})
+    seconds = node.run_job(7, work(0.3))
+    record = node.record(7)
+    assert record["cpu_seconds"] == about(seconds)
+    assert record["measured_fraction"]["cpu_seconds"] > 0.5 and not record["partial"]
+    assert agent.scrape().sum(CPU_SECONDS, workload="7") == pytest.approx(record["cpu_seconds"])
+
+
+def test_a_user_cannot_bill_another_job(node):
+    agent = node.start("slurm,kubernetes")
+    delegated = node.top / "user.slice/user-65534.slice"
+    writable = node.top / "shared"
+    for folder in (delegated, writable):
+        folder.mkdir(parents=True)
+    node.job(1).mkdir(parents=True)
+    node.wait_for("job 1", lambda: agent.scrape().sum("hwc_workload_info", workload="1"))
+    os.chown(delegated, NOBODY, NOBODY)
+    writable.chmod(0o777)
+    for folder in (delegated, writable):
+        for forged in (folder / SLURM / "job_1", folder / f"kubepods/pod{UID}"):
+            tools.run(*AS_NOBODY, "mkdir", "-p", forged)
+            tools.run(*cgroups.command(forged, *work(0.05)))
+    scrape = agent.scrape()
+    assert [info.labels["workload"] for info in scrape.series("hwc_workload_info")] == ["1"]
+    assert scrape.sum(CPU_SECONDS, workload="1") is None
+
+
+def test_a_pod_is_named_from_its_log_folder_and_the_name_stays_text(node):
+    name = 'a"b\\c\n\x1b[2J{x="1"}'
+    (node.folder / f"pods/=cmd_{name}_{UID}").mkdir(parents=True)
+    agent = node.start("kubernetes", workloads={"pod_logs": str(node.folder / "pods")})
+    pod = node.top / f"kubepods.slice/kubepods-pod{UID.replace('-', '_')}.slice"
+    tools.run(*cgroups.command(pod / "crio-1.scope", "true"))
+    cgroups.remove(pod)
+    assert node.record(UID)["pod_name"] == name
+    labels = {"workload": UID, "pod_name": name, "pod_namespace": "=cmd"}
+    node.wait_for("its name", lambda: agent.scrape().sum("hwc_workload_info", **labels))
+    for options in ([], ["--csv"]):
+        assert "\x1b" not in tools.run(node.binary, "jobs", "--state-dir", node.state, *options)
+
+
+def test_kill_9_loses_at_most_an_interval_and_duplicates_nothing(node):
+    agent = node.start(sampling={"interval": "1s"})
+    for number in (1, 2):
+        tools.run(*cgroups.command(node.job(number), *work(0.3)))
+    first = cgroups.cpu_seconds(node.job(1))
+
+    def checkpointed():
+        seconds = [record["cpu_seconds"] for record in node.records("--running")]
+        return seconds == [about(first)] * 2
+
+    node.wait_for("a checkpoint", checkpointed)
+    for _ in range(2):
+        agent.process.kill()
+        agent.process.wait()
+        cgroups.remove(node.job(2))
+        agent = node.start(sampling={"interval": "1s"})
+    total = node.run_job(1, work(0.3))
+    continued, closed = node.record(1), node.record(2)
+    assert (continued["cpu_seconds"], continued["partial"]) == (about(total), False)
+    assert (closed["cpu_seconds"], closed["partial"]) == (about(first), True)
+    assert continued["measured_fraction"]["cpu_seconds"] < 1
+    assert len((node.state / "ledger/00000001.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_torn_tail_is_reported_and_costs_no_other_record(node):
+    agent = node.start()
+    node.run_job(1, ["true"])
+    node.record(1)
+    agent.stop()
+    ledger = node.state / "ledger/00000001.jsonl"
+    ledger.write_text(ledger.read_text() + ledger.read_text()[:200])
+    assert "line 2, which is torn" in node.start().log()
+    node.run_job(2, ["true"])
+    node.record(2)
+    assert [record["workload"] for record in node.records()] == ["1", "2"]
+
+
+def test_a_full_disk_delays_records_and_damages_none(node):
+    node.state.mkdir()
+    tools.run("mount", "-t", "tmpfs", "-o", "size=128k", "small", node.state)
+    try:
+        agent = node.start(sampling={"interval": "1s"})
+        node.run_job(0, ["true"])
+        node.record(0)
+        filler = node.state / "filler"
+        subprocess.run(["cp", "/dev/zero", filler], capture_output=True, check=False)
+        # More than the rest of the page that the first record is in.
+        for number in range(1, 11):
+            node.run_job(number, ["true"])
+            node.wait_for("it", lambda n=str(number): agent.scrape().series("hwc_workload_info", workload=n))
+        agent.wait_for("a complaint", lambda: "No space left on device" in agent.log())
+        assert "paused" in tools.run(node.binary, "pause", "--state-dir", node.state)
+        assert 1 <= len(node.records()) < 11
+        filler.unlink()
+        agent.wait_for("recovery", lambda: "being written again" in agent.log())
+        node.record(10)
+        lines = (node.state / "ledger/00000001.jsonl").read_text().splitlines()
+        assert sorted(int(json.loads(line)["workload"]) for line in lines) == list(range(11))
+        agent.stop()
+        assert agent.log().count("cannot write the ledger") == 1
+    finally:
+        tools.run("umount", "--lazy", node.state)
+
+
+def test_ten_thousand_cgroups_come_and_go(node):
+    agent = node.start()
+    process = f"/proc/{agent.process.pid}"
+    (node.top / SLURM).mkdir(parents=True)
+
+    def churn(numbers):
+        for batch in range(0, len(numbers), 100):
+            for step in (os.mkdir, os.rmdir):
+                for number in numbers[batch : batch + 100]:
+                    step(node.job(number))
+
+    def watches():
+        infos = (open(f"{process}/fdinfo/{fd}").read() for fd in inotify)
+        return sum(info.count("inotify wd:") for info in infos)
+
+    links = {fd: os.path.realpath(f"{process}/fd/{fd}") for fd in os.listdir(f"{process}/fd")}
+    inotify = [fd for fd, target in links.items() if "inotify" in target]
+    churn(range(100, 10_100))
+    # While the agent is stopped, its queue overflows before these two changes.
+    node.job(1).mkdir()
+    node.wait_for("job 1", lambda: agent.scrape().sum("hwc_workload_info", workload="1"))
+    agent.process.send_signal(signal.SIGSTOP)
+    churn(range(20_000, 29_000))
+    node.job(1).rmdir()
+    node.job(2).mkdir()
+    agent.process.send_signal(signal.SIGCONT)
+
+    node.record(1)
+    seconds = node.run_job(2, work(0.2))
+    assert node.record(2)["cpu_seconds"] == about(seconds)
+    scrape = agent.scrape()
+    assert scrape.sum(CPU_SECONDS, workload="2") == about(seconds)
+    assert scrape.sum("hwc_workload_info") <= 1000
+    assert watches() == 3
+    ids = [record["workload"] for record in node.records()]
+    assert len(ids) == len(set(ids))
+
+
+def test_only_root_may_pause_even_if_the_socket_is_opened_to_all(start_agent, binary):
+    # Through descriptors, since the test's own folders are closed to other users.
+    agent = start_agent()
+    agent.state_dir.chmod(0o755)
+    passed = [os.open(path, os.O_RDONLY) for path in (binary, agent.state_dir)]
+    program, folder = (f"/proc/self/fd/{descriptor}" for descriptor in passed)
+    for mode in (0o600, 0o666):
+        (agent.state_dir / "control.sock").chmod(mode)
+        command = [*AS_NOBODY, program, "pause", "--state-dir", folder]
+        done = subprocess.run(command, capture_output=True, text=True, pass_fds=passed, check=False)
+        assert done.returncode == 1 and "only root" in done.stderr
+    assert "paused" not in agent.log()
+
+
+def test_likwids_lock_file_pauses_while_a_user_owns_it(start_agent, wait_for, tmp_path):
+    lock, config = tmp_path / "likwid.lock", tmp_path / "config.yaml"
+    lock.touch()
+    config.write_text(json.dumps({"workloads": {"likwid_lock": str(lock)}}))
+    agent = start_agent("--simulate", "granite-ridge", "--config", config)
+    for owner, reason in ((0, "ok"), (NOBODY, "paused"), (0, "ok")):
+        os.chown(lock, owner, -1)
+        labels = {"measurement": "flops", "reason": reason}
+        wait_for(reason, lambda it=labels: agent.scrape().series("hwc_measurement_status", **it))
