@@ -68,6 +68,12 @@ pub struct Workload {
     pub ipc: Figure,
 }
 
+impl Workload {
+    pub fn figures(&self) -> [Figure; 5] {
+        [self.cpus, self.bandwidth, self.power, self.flops, self.ipc]
+    }
+}
+
 impl Figures {
     pub fn between(before: &Reading, after: &Reading, source: &str) -> Figures {
         let (seconds, rates) = rates(before, after);
@@ -82,6 +88,7 @@ impl Figures {
             rates.by(&["kind", "workload"]).into_iter().filter(|(key, _)| key[0] != "idle");
         let mut workloads: Vec<_> =
             running.map(|(key, rates)| workload(key[0], key[1], &rates)).collect();
+        workloads.retain(|workload| workload.figures().iter().any(Option::is_some));
         let load = |workload: &Workload| workload.cpus.map_or(-1.0, |cpus| cpus.value);
         workloads.sort_by(|a, b| load(b).total_cmp(&load(a)));
         Figures {

@@ -144,7 +144,8 @@ impl Screen {
     pub fn draw(&self, frame: &mut Frame) {
         let [title, origin, _, body] =
             Layout::vertical([Length(1), Length(1), Length(1), Fill(1)]).areas(frame.area());
-        frame.render_widget(Line::from("q quits").dim().right_aligned(), title);
+        let [origin, help] = Layout::horizontal([Fill(1), Length(8)]).areas(origin);
+        frame.render_widget(" q quits".dim(), help);
         let mut heading = Line::from("hwc-exporter top  ".bold());
         match &self.latest {
             None => frame.render_widget("Measuring…".dim(), origin),

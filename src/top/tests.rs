@@ -109,8 +109,8 @@ fn the_screen_graphs_history_and_drops_stale_figures() {
     assert!(lost.contains("no answer; trying again") && !lost.contains("42.0"), "{lost}");
     screen.update(Ok(between(&page(10.0), &busier)));
     expect![[r#"
-        "hwc-exporter top   SIMULATED   AuthenticAMD zen5, 16 CPUs                q quits"
-        "Mean over 2.0 s, from a test                                                    "
+        "hwc-exporter top   SIMULATED   AuthenticAMD zen5, 16 CPUs                       "
+        "Mean over 2.0 s, from a test                                             q quits"
         "                                                                                "
         "SOCKET MEMORY GB/s    PACKAGE W      GFLOP/s       IPC            CLOCK GHz     "
         "0      84.0           -              123           1.50           3.00          "

@@ -1,6 +1,6 @@
 //! Figures as text that fits 80 columns.
 
-use super::figures::{Amount, Figure, Figures};
+use super::figures::{Amount, Figure, Figures, Workload};
 use crate::table;
 
 pub const GIGA: f64 = 1e9;
@@ -107,8 +107,7 @@ pub fn notes(figures: &Figures) -> String {
         notes.push("`hwc-exporter probe` says why, and what to do.".into());
     }
     let of_sockets = figures.sockets.iter().map(|socket| socket.bandwidth);
-    let of_workloads =
-        figures.workloads.iter().flat_map(|it| [it.cpus, it.bandwidth, it.power, it.flops, it.ipc]);
+    let of_workloads = figures.workloads.iter().flat_map(Workload::figures);
     if of_sockets.chain(of_workloads).flatten().any(|amount| amount.estimated) {
         notes
             .push("~ marks an estimate, or a workload's share of what its socket measured.".into());
