@@ -20,6 +20,8 @@ SOCKET = "socket {{socket}}"
 ACTIVE = "hwc_cpu_active_seconds_total"
 PEAKS = NODE.select("hwc_cpu_peak_flops_per_cycle")
 PEAK = NODE.select("hwc_cpu_peak_flops_per_cycle", 'precision="$precision"')
+NO_ROOFLINE = "No roofline: it needs FLOP and memory counters"
+NO_PEAK = "No core counters, or no known peak, here"
 NO_GPU = "No AMD GPU reports this here"
 
 
@@ -68,17 +70,48 @@ def main_rates() -> list[Json]:
     ]
 
 
-def against_peak() -> list[Json]:
-    def over_range(metric: str) -> str:
-        return f"sum(rate({NODE.select(metric)}[$__range] @ end()))"
+def over_range(metric: str) -> str:
+    return f"sum(rate({NODE.select(metric)}[$__range] @ end()))"
 
-    compute = f"sum({PEAK} @ end()) * {over_range(CYCLES)} / {over_range(ACTIVE)}"
-    gauge = NODE.select("hwc_memory_bandwidth_bytes_per_second")
-    seen = f"max_over_time(sum({gauge})[1d:] @ end())"
-    memory = f"(vector($memory_peak * 1e9) > 0 or {seen})"
+
+COMPUTE_ROOF = f"sum({PEAK} @ end()) * {over_range(CYCLES)} / {over_range(ACTIVE)}"
+MOST_SEEN = (
+    f"max_over_time(sum({NODE.select('hwc_memory_bandwidth_bytes_per_second')})[1d:] @ end())"
+)
+MEMORY_ROOF = f"(vector($memory_peak * 1e9) > 0 or {MOST_SEEN})"
+
+
+def roofs() -> list[Json]:
+    """These also say why there is no roofline, which its own panel type cannot."""
+    return [
+        stat(
+            "FLOPs per byte",
+            "Arithmetic intensity: FLOPs over measured memory traffic.",
+            NO_ROOFLINE,
+            "none",
+            NODE.ratio(FLOPS, BYTES),
+        ),
+        stat(
+            "Compute roof (estimate)",
+            "The peak of the chosen precision, at the mean clock of the time range.",
+            NO_PEAK,
+            "flops",
+            COMPUTE_ROOF,
+        ),
+        stat(
+            "Memory roof (estimate)",
+            "The memory peak that you enter, or else the highest bandwidth of the last day.",
+            NO_MEMORY,
+            "Bps",
+            MEMORY_ROOF,
+        ),
+    ]
+
+
+def against_peak() -> list[Json]:
     # PromQL has no axis but time, so the roof's x sweeps from 0.01 to 100 over the time range.
     sweep = "vector(10 ^ (4 * (time() - ${__from:date:seconds}) / $__range_s - 2))"
-    roof = f"clamp_max({sweep} * {memory}, scalar({compute}))"
+    roof = f"clamp_max({sweep} * {MEMORY_ROOF}, scalar({COMPUTE_ROOF}))"
 
     split = NODE.rate(FLOPS, "socket, precision", 'precision!="mixed"')
     mixed = NODE.rate(FLOPS, "socket", 'precision="mixed"')
@@ -87,18 +120,17 @@ def against_peak() -> list[Json]:
         roofline(
             "Roofline",
             "Each point is a moment of the time range: FLOP/s against FLOPs per byte of measured "
-            "traffic. The roof is an estimate. Its flat part is the peak of the chosen precision "
-            "at the mean clock; its slope is the memory peak that you enter, or else the highest "
-            "bandwidth of the last day. Points near the slope wait for memory.",
-            "Needs FLOP and memory counters, and one is missing here",
+            "traffic, under the two estimated roofs shown above. Points near the slope wait for "
+            "memory, and points near the flat part for arithmetic.",
+            NO_ROOFLINE,
             points=(f"{NODE.ratio(FLOPS, BYTES)} > 0", f"{NODE.rate(FLOPS)} > 0"),
-            roof=(f"{sweep} and {memory}", roof),
+            roof=(f"{sweep} and {MEMORY_ROOF}", roof),
         ),
         graph(
             "Share of peak FLOP rate",
             "Against all cores of the socket at the current clock. Each precision is set against "
             "its own peak, and `mixed` against that of the chosen precision.",
-            "No FLOP counter, or no known peak, here",
+            NO_PEAK,
             "percentunit",
             {SOCKET: f"sum by (socket) ({cycles_at_peak}) / {NODE.clock('socket')}"},
         ),
@@ -225,5 +257,5 @@ def build() -> Json:
         variable("precision", "Precision of peak", PEAKS, "precision") | fp64,
         textbox("memory_peak", "Memory peak, GB/s", "0: the highest of the last day.", "0"),
     ]
-    lines = [now(), main_rates(), against_peak(), cores(), beyond_cores(), gpus(), trust()]
+    lines = [now(), main_rates(), roofs(), against_peak(), cores(), beyond_cores(), gpus(), trust()]
     return dashboard("node", variables, lines)

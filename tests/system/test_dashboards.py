@@ -33,10 +33,16 @@ PLAUSIBLE = {
 # The panels of the node dashboard that each machine has no source for, by its description.
 NO_GPU = {"GPU power", "GPU activity", "GPUs"}
 NO_LOCALITY = {"Local and remote memory traffic"}
+NO_TRAFFIC = {
+    "Roofline",
+    "stat FLOPs per byte",
+    "stat Memory bandwidth",
+    "stat Memory roof (estimate)",
+}
 EMPTY = {
     "turin": NO_GPU | NO_LOCALITY,
     "sapphire-rapids": NO_GPU,
-    "strix-halo": NO_LOCALITY | {"Cache miss ratio", "Roofline", "stat Memory bandwidth"},
+    "strix-halo": NO_LOCALITY | NO_TRAFFIC | {"Cache miss ratio"},
 }
 
 
@@ -221,6 +227,16 @@ def test_the_roofline_is_flops_over_bytes_and_stays_below_its_roof(fleet, machin
     assert roofline("Achieved") / roofline("FLOPs per byte") == pytest.approx(bandwidth)
     assert roofline("Roof FLOPs per byte") == pytest.approx(100)
     assert roofline("Achieved") < roofline("Roof")
+
+
+def test_the_compute_roof_is_the_data_sheets(fleet):
+    """64 Zen 5 cores, each with two 512-bit FMA pipes: 32 double-precision FLOPs a cycle."""
+    peak = 64 * 32 * fleet.total("node", "stat", "Clock", "turin")
+    assert fleet.total("node", "xychart", "Roofline", "turin", "Roof") == pytest.approx(peak)
+    share = fleet.total("node", "timeseries", "Share of peak FLOP rate", "turin") / 2
+    assert share == pytest.approx(
+        fleet.total("node", "stat", "FLOP rate", "turin") / peak, rel=0.02
+    )
 
 
 def test_every_recording_rule_records_real_series_and_nothing_alerts(fleet):
