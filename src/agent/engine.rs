@@ -143,6 +143,8 @@ impl Engine {
             });
             let since = match device.pmu_group() {
                 _ if known.is_empty() => Instant::now(),
+                // A socket that was wholly offline has had this time counted as missed already.
+                Some(group) if self.host.cpus_of(group.socket).next().is_none() => now,
                 Some(group) if group.per_cpu && !known.contains(&group.cpu) => unseen_since,
                 _ => now,
             };
