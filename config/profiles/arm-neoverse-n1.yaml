@@ -47,3 +47,8 @@ measurements:
     - pmu: [core]
       document: *last_level
       count: [{event: event=0x37}]
+
+  # RAPL is x86's.
+  package_energy: []
+  dram_energy: []
+  core_energy: []

@@ -35,7 +35,7 @@ measurements:
   package_energy:
     - pmu: [power]
       document: Linux arch/x86/events/rapl.c
-      advice: run `modprobe rapl`
+      advice: run `modprobe rapl`, or on Xeon 6 `modprobe intel_rapl_tpmi`
       # Some kernels list one CPU per die on AMD, each of which reads the whole package.
       once_per_socket_on: &amd [AuthenticAMD, HygonGenuine]
       count: [{event: energy-pkg, scale: kernel, labels: {domain: package}}]
