@@ -33,7 +33,7 @@ class Scope:
     def ratio(self, top: str, bottom: str, by: str = "", within: str = "instance, socket") -> str:
         """One rate over another, leaving out each `within` that measures only one of them."""
         above, below = self.rate(top, within), self.rate(bottom, within)
-        return f"sum by ({by}) ({above} and {below}) / (sum by ({by}) ({below} and {above}) > 0)"
+        return f"(sum by ({by}) ({above} and {below}) / (sum by ({by}) ({below} and {above}) > 0))"
 
     def ipc(self, by: str = "") -> str:
         return self.ratio("hwc_cpu_instructions_total", CYCLES, by)

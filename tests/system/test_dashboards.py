@@ -20,7 +20,7 @@ PLAUSIBLE = {
     "Bps": (1e6, 5e12),
     "watt": (0.01, 3000),
     "hertz": (1e9, 6e9),
-    "percentunit": (0, 1.001),
+    "percentunit": (0.01, 1.001),
     "si:FLOP/J": (1e6, 1e11),
     "si:FLOP": (1e6, 1e15),
     "decbytes": (1e6, 1e14),
