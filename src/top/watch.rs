@@ -49,7 +49,9 @@ impl Watch {
                 watch => return watch,
             }
         }
-        let agent = Agent::new(config, Platform::open(config)?)?;
+        let mut config = config.clone();
+        config.workloads.unrecorded = true;
+        let agent = Agent::new(&config, Platform::open(&config)?)?;
         agent.start()?;
         Watch::of(Source::Own(agent))
     }

@@ -62,4 +62,4 @@ def test_the_manual_page_renders_without_warnings(binary):
     render = "groff -k -man -Tutf8 -P-cbou -ww 2>&1"
     page = tools.run("sh", "-c", render, input=tools.run(binary, "man"))
     assert "warning" not in page
-    assert re.search(r"NAME.*OPTIONS.*--config.*COMMANDS.*probe.*--cpuid-dump", page, re.S)
+    assert re.search(r"NAME.*OPTIONS.*HWC_CONFIG.*COMMANDS.*probe.*--cpuid-dump", page, re.S)
