@@ -79,7 +79,8 @@ class Watch:
         """Rates must be true before and after the block. Over all of it, coverage must account for
         the time that passed, and each total must match the time that it claims to have counted.
 
-        With `fewer_cpus`, totals that scale with the online CPUs may be lower than that.
+        With `fewer_cpus`, totals that scale with the online CPUs may be lower than that. The
+        agent's interval must then be a second.
         """
         self.true_rates()
         began = self.guest.uptime()
@@ -92,7 +93,12 @@ class Watch:
         outside = self.guest.uptime() - began
         for figure in self.figures():
             place = (span.first, span.last, figure.measurement, figure.labels["socket"])
-            assert inside - SLACK < seconds(*place) < outside + SLACK, f"coverage of {figure}"
+            covered = {state: seconds(*place, state) for state in STATES}
+            passed = f"{inside:.2f} to {outside:.2f} s passed, but {figure} has {covered}"
+            assert sum(covered.values()) > inside - SLACK, passed
+            # Nothing tells when a CPU came back, so a whole interval before may be called missed.
+            unsure = min(covered["missed"], 1) if fewer_cpus else 0
+            assert sum(covered.values()) - unsure < outside + SLACK, passed
             worth = gain(span.first, span.last, figure.family, **figure.labels) / figure.rate
             surplus = worth - seconds(*place, "counted", "scaled")
             assert surplus < SLACK, f"{surplus:.2f} s too much of {figure}"
