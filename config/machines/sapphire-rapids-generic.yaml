@@ -19,5 +19,5 @@ expect:
     hwc_cpu_flops_total{precision="mixed"}: null
     hwc_cpu_flops_total{precision="fp64"}: 10e9 per cpu
     hwc_cpu_flops_total{precision="fp32"}: 5.9e9 per cpu
-  l3_cache: null
+  l3_cache: opt_in
   pcie_io: unsupported

@@ -31,8 +31,6 @@ pmus:
       remote reads: {config: 0x0250, rate: [0.75e7, 0.5e7]}
       local writes: {config: 0x0450, rate: 1e7}
       remote writes: {config: 0x0850, rate: 0.25e7}
-      core requests: {config: 0x00c001ff00000135, rate: 8e7}
-      core misses: {config: 0x00c001fe00000135, rate: 3e7}
       data read misses: {config: 0x00c817fe00000135, rate: 1e7}
       data read misses waiting: {config: 0x00c817fe00000136, among_first: 1, rate: 2.6e9}
   uncore_imc:
@@ -113,9 +111,9 @@ expect:
   uncore_clock:
     hwc_uncore_cycles_total: 2.4e9, 2.2e9 per socket
     hwc_uncore_observed_seconds_total: 1 per socket
-  l3_cache:
-    hwc_cache_requests_total{level="l3"}: 2.56e9 per socket
-    hwc_cache_misses_total{level="l3"}: 0.96e9 per socket
+  l3_cache: # the architectural events of each core
+    hwc_cache_requests_total{level="l3"}: 4e7 per cpu
+    hwc_cache_misses_total{level="l3"}: 1.5e7 per cpu
   link_io: # three links, 64 bytes in nine flits
     hwc_link_io_bytes_total{direction="transmit"}: 19.2e9, 9.6e9 per socket
     hwc_link_io_bytes_total{direction="receive"}: 9.6e9, 19.2e9 per socket

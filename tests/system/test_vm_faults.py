@@ -272,6 +272,8 @@ def test_a_pmu_stops_counting_later(guest, watch):
     """As after a guest has migrated to another host."""
     with watch.fault() as span:
         guest.set_pmu("cpu", silent=True)
+        # Nothing could show that the refresh in which it stops has counted too little.
+        watch.scrape()
         time.sleep(WHILE)
         assert not watch.until_status("flops", "not_counting").series("hwc_cpu_flops_total")
         guest.set_pmu("cpu", silent=False)

@@ -112,7 +112,9 @@ def test_a_lone_job_does_not_pay_for_the_idle_machine(guest, method):
         with job(guest, 5):
             window = Window(agent, 4)
         joules = window.sum("hwc_energy_joules_total")
-        share, idle = (window.sum(JOULES, kind=k, method=method) / joules for k in ("slurm", "idle"))
+        share, idle = (
+            window.sum(JOULES, kind=k, method=method) / joules for k in ("slurm", "idle")
+        )
         print(f"one CPU of four pays {share:.3f}, and idle {idle:.3f}")
         # The rest is the scrapes' own work, which emulation makes slow.
         assert share == pytest.approx(0.25, abs=0.04) and 0.6 < idle < 0.76
