@@ -175,7 +175,7 @@ def beyond_cores() -> list[Json]:
             "Misses over requests, by cache level.",
             "No cache counters here",
             "percentunit",
-            {SOCKET + " level {{level}}": misses},
+            {SOCKET + " {{level}}": misses},
         ),
         graph(
             "Local and remote memory traffic",
