@@ -21,6 +21,10 @@ jobs:
       volumes: ["/tmp"]
     steps:
       - uses: actions/checkout@v4
+        with:
+          # A test installs from this clone, which a shallow one cannot serve.
+          fetch-depth: 0
+      - run: git config --global --add safe.directory "$PWD"
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
