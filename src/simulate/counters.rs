@@ -20,8 +20,10 @@ const GENERIC_CYCLES: u64 = 0;
 pub struct SimulatedCounters {
     world: Arc<World>,
     /// By unit and domain, so that every CPU of a domain reaches the same counters.
-    banks: Mutex<HashMap<(usize, u32), Arc<Mutex<Bank>>>>,
+    banks: Mutex<HashMap<(usize, u32), SharedBank>>,
 }
+
+type SharedBank = Arc<Mutex<Bank>>;
 
 /// One set of counters, and the groups that compete for it.
 struct Bank {
@@ -161,7 +163,7 @@ impl Tally {
 struct SimulatedGroup {
     world: Arc<World>,
     place: Place,
-    bank: Arc<Mutex<Bank>>,
+    bank: SharedBank,
     id: u64,
     last_read: f64,
     tally: Tally,

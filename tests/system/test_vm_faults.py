@@ -7,7 +7,7 @@ import time
 import pytest
 
 from vm.guest import Guest
-from vm.watch import SLACK, Watch, seconds, status
+from vm.watch import SLACK, Watch, gain, seconds, status
 
 EVERY_SECOND = "sampling: {interval: 1s}\n"
 CORE = ["cycles", "instructions", "flops", "branch_misses"]
@@ -20,6 +20,13 @@ def booted(binary, tmp_path_factory):
     """Two sockets. CPUs 0 and 2 own their uncore units; the watchdog leaves five core counters."""
     folder = tmp_path_factory.mktemp("guest")
     with Guest("turin", binary, folder, programs=["chrt", "prlimit"]) as guest:
+        # Neither of the kernel's safeguards may take CPU 2 from a real-time task.
+        guest.run("""
+            mount -t debugfs debug /sys/kernel/debug
+            server=/sys/kernel/debug/sched/fair_server/cpu2/runtime
+            [ ! -e $server ] || echo 0 >$server
+            echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+        """)
         yield guest
 
 
@@ -27,7 +34,8 @@ def booted(binary, tmp_path_factory):
 def guest(booted):
     """Put right after each test, so that one failure does not cause the next."""
     yield booted
-    booted.run("kill -KILL -1 || true")  # all of the guest's processes but its shell
+    for process in list(booted.spawned):
+        booted.end(process)
     set_online(booted, [1, 2, 3], True)
     booted.set_pmu("cpu", silent=False, watchdog=True)
     booted.write("/proc/sys/kernel/nmi_watchdog", "1")
@@ -46,6 +54,12 @@ def set_online(guest, cpus, online):
 def occupy(guest, arguments, wait_for):
     process = guest.spawn(f"exec occupy {arguments}", "/tmp/occupy")
     wait_for("the counters to be taken", lambda: "holding" in guest.run("cat /tmp/occupy"))
+    return process
+
+
+def hold_cpu_2(guest, wait_for):
+    process = guest.spawn("exec taskset 4 /bin/chrt --fifo 99 sh -c 'while :; do :; done'")
+    wait_for("it to be real-time", lambda: "FIFO" in guest.run(f"/bin/chrt --pid {process}"))
     return process
 
 
@@ -137,26 +151,37 @@ def test_confined_to_one_cpu_by_a_cpuset_while_it_runs(guest, watch):
         guest.run(f"echo {watch.agent.pid} >/sys/fs/cgroup/cgroup.procs")
 
 
-def test_a_real_time_task_holds_a_cpu(guest, watch):
-    # Neither of the kernel's safeguards may hand the CPU to the reader.
-    guest.run("""
-        echo -1 >/proc/sys/kernel/sched_rt_runtime_us
-        mount -t debugfs debug /sys/kernel/debug
-        for file in /sys/kernel/debug/sched/fair_server/cpu2/runtime; do
-            [ ! -e $file ] || echo 0 >$file
-        done
-    """)
-    hog = "exec taskset 4 /bin/chrt --fifo 99 sh -c 'while :; do :; done'"
+def test_a_real_time_task_holds_a_cpu(guest, watch, wait_for):
     with watch.fault() as span:
-        process = guest.spawn(hog)
-        time.sleep(WHILE - 1)
+        process = hold_cpu_2(guest, wait_for)
+        before = guest.statistics()["remote_reads"]
         watch.true_rates()
+        assert guest.statistics()["remote_reads"] > before, "its reader must have been moved"
         guest.end(process)
     assert span.seconds("missed", "cycles", socket=1) == 0
 
-    guest.spawn(hog)
+    hold_cpu_2(guest, wait_for)
     watch.scrape()
     watch.agent.stop()
+
+
+def test_workloads_sum_to_the_node_through_faults(guest, wait_for):
+    """The core group then samples cgroup switches, which changes how it opens, reads and dies."""
+    with guest.start_agent("--workloads", "systemd", config=EVERY_SECOND) as agent:
+        watch = Watch(agent, ["cycles", "flops", "memory_io", "package_energy"])
+        with watch.fault(fewer_cpus=True) as span:
+            set_online(guest, [2, 3], False)
+            time.sleep(WHILE)
+            set_online(guest, [2, 3], True)
+            process = hold_cpu_2(guest, wait_for)
+            watch.true_rates()
+            guest.end(process)
+        for node, workloads in [
+            ("hwc_cpu_flops_total", "hwc_workload_flops_total"),
+            ("hwc_energy_joules_total", "hwc_workload_energy_joules_total"),
+        ]:
+            gains = [gain(span.first, span.last, family) for family in (node, workloads)]
+            assert gains[1] == pytest.approx(gains[0], rel=1e-6)
 
 
 def test_isolated_cpus_get_no_thread_and_no_counter(binary, tmp_path):

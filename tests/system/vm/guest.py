@@ -61,12 +61,13 @@ class Guest:
     ) -> None:
         self.machine = machine.load(name, changes)
         self.folder = folder
+        self.spawned: set[int] = set()
         self._pack(binary, programs, files or {})
         self._port, theirs = socket.socketpair()
         with theirs:
             self._qemu = self._boot(theirs.fileno(), share_host, kernel_arguments)
         try:
-            self._receive_until(b"ready\n")
+            self._receive_until(b"ready\n", timeout=180)
             self.places = self._read_places()
             if share_host:
                 options = "ro,trans=virtio,version=9p2000.L,msize=512000,cache=loose"
@@ -170,7 +171,7 @@ class Guest:
         return (self.folder / "console").read_text(errors="replace")
 
     def attempt(self, script: str, timeout: float = 300) -> tuple[int, str]:
-        """The exit status and all the output of a shell script, which stops at its first failure."""
+        """The exit status and output of a shell script, which stops at its first failure."""
         command = f"(set -e; eval {shlex.quote(script)}) </dev/null >/run/output 2>&1; status=$?"
         reply = f"cat /run/output; rm /run/output; echo '{END.decode()}'$status"
         self._port.sendall(f"{command}; {reply}\n".encode())
@@ -185,13 +186,15 @@ class Guest:
 
     def spawn(self, script: str, log: str = "/dev/null") -> int:
         """Starts a script in the background, and returns its process id."""
-        return int(self.run(f": >{log}; sh -c {shlex.quote(script)} >>{log} 2>&1 & echo $!"))
+        process = int(self.run(f": >{log}; sh -c {shlex.quote(script)} >>{log} 2>&1 & echo $!"))
+        self.spawned.add(process)
+        return process
 
     def end(self, process: int, signal: str = "KILL") -> None:
         """Signals a process, and waits until it is gone."""
-        self.run(
-            f"kill -{signal} {process} || exit 0; while [ -e /proc/{process}/fd/1 ]; do sleep 0.05; done"
-        )
+        wait = f"while [ -e /proc/{process}/fd/1 ]; do sleep 0.05; done"
+        self.run(f"kill -{signal} {process} || exit 0; {wait}")
+        self.spawned.discard(process)
 
     def uptime(self) -> float:
         return float(self.run("cat /proc/uptime").split()[0])

@@ -21,7 +21,9 @@ SLACK = 0.4
 class Watch:
     """Scrapes an agent, and fails if any total is ever lower than it once was."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, only: Collection[str] = ()) -> None:
+        """It checks the figures of the measurements in `only`, or else all."""
+        self._only = only
         self.agent = agent
         self.guest = agent.guest
         self._highest: dict[str, float] = {}
@@ -50,7 +52,8 @@ class Watch:
     ) -> list[machine.Figure]:
         expect = self.guest.machine["expect"]
         places = [place for place in self.guest.places if place["cpu"] not in without_cpus]
-        return list(machine.figures({name: expect[name] for name in only or expect}, places))
+        names = only or self._only or expect
+        return list(machine.figures({name: expect[name] for name in names}, places))
 
     def true_rates(
         self, figures: Sequence[machine.Figure] | None = None
