@@ -10,6 +10,8 @@ import tools
 from harness import wait_for
 from sandbox import Sandbox
 
+# To install before the sandbox is made.
+PACKAGES = ["buildah", "containerd", "openssl", "runc"]
 NODE = "node1"
 ADDRESS = "192.0.2.1"
 KUBECONFIG = "/etc/kubernetes/kubeconfig"
@@ -61,7 +63,6 @@ class Cluster:
     def __init__(self, box: Sandbox, image: Path) -> None:
         """`image` is an archive in a folder that the sandbox shares."""
         self.box = box
-        tools.apt("containerd", "runc", "openssl")
         versions = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]
         self.bin = tools.conda(*versions) / "bin"
         box.run("ip", "address", "add", ADDRESS, "dev", "lo")

@@ -6,9 +6,13 @@ network beyond itself.
 
 import contextlib
 import ctypes
+import http.server
 import os
+import queue
 import re
+import ssl
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,10 +70,37 @@ class Sandbox:
             finally:
                 enter(outside.fileno())
 
+    @contextlib.contextmanager
+    def collector(
+        self, address: str, tls: ssl.SSLContext | None = None
+    ) -> Iterator[queue.Queue[tuple[Any, bytes]]]:
+        """Takes OTLP/HTTP on port 4318 inside. Yields the headers and body of each push."""
+        pushes: queue.Queue[tuple[Any, bytes]] = queue.Queue()
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                pushes.put((self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+                self.send_response(200)
+                self.end_headers()
+
+        with self.network():
+            server = http.server.HTTPServer((address, 4318), Handler)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield pushes
+        finally:
+            server.shutdown()
+            server.server_close()
+
 
 @contextlib.contextmanager
 def sandbox(folder: Path, *init: str, shared: tuple[Path, ...] = ()) -> Iterator[Sandbox]:
-    """Runs `init` as PID 1. The cache, the checkout and `shared` are the same inside as outside."""
+    """Runs `init` as PID 1. The cache, the checkout and `shared` are the same inside as outside.
+
+    Install packages first: an overlay need not show later changes below it.
+    """
     tools.apt("iproute2", "procps")
     cgroups = re.findall(r"^\S+ (\S+) cgroup2 ", Path("/proc/mounts").read_text(), re.M)[0]
     cgroup = Path(tempfile.mkdtemp(prefix="hwc-test-", dir=cgroups))

@@ -1,8 +1,6 @@
 """The image under buildah, and the Compose file, which no engine here can run."""
 
-import http.server
 import json
-import queue
 import socket
 import ssl
 import tarfile
@@ -14,6 +12,7 @@ import yaml
 
 import builds
 import tools
+from certificates import Authority
 from harness import Scrape, get, wait_for
 from sandbox import sandbox
 
@@ -81,29 +80,13 @@ def serve_one_name(server):
 
 
 def test_it_resolves_names_and_verifies_tls_against_its_own_roots(container, tmp_path):
-    tools.apt("openssl")
-    request = ["openssl", "req", "-x509", "-newkey=rsa:2048", "-noenc", "-days=1"]
-    tools.run(*request, "-subj=/CN=test CA", "-keyout=ca.key", "-out=ca.pem", cwd=tmp_path)
-    leaf = ["-addext=subjectAltName=DNS:collector.test", "-addext=basicConstraints=CA:FALSE"]
-    signed = ["-CA=ca.pem", "-CAkey=ca.key", "-keyout=key.pem", "-out=cert.pem"]
-    tools.run(*request, "-subj=/CN=collector", *leaf, *signed, cwd=tmp_path)
-    pushes = queue.Queue()
-
-    class Collector(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            pushes.put(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(200)
-            self.end_headers()
-
+    authority = Authority(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*authority.issue("collector", "DNS:collector.test"))
     with container.box.network():
         dns = socket.socket(type=socket.SOCK_DGRAM)
         dns.bind((NAME_SERVER, 53))
-        collector = http.server.HTTPServer(("127.0.0.1", 4318), Collector)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
-    collector.socket = tls.wrap_socket(collector.socket, server_side=True)
     threading.Thread(target=serve_one_name, args=[dns], daemon=True).start()
-    threading.Thread(target=collector.serve_forever, daemon=True).start()
 
     def start(port):
         return container.start(
@@ -112,19 +95,18 @@ def test_it_resolves_names_and_verifies_tls_against_its_own_roots(container, tmp
             f"--env=HWC_WEB_LISTEN_ADDRESS=127.0.0.1:{port}",
         )
 
-    with dns, collector:
+    with dns, container.box.collector("127.0.0.1", tls) as pushes:
         wary = start(10917)
         wary.wait_for("the refusal", lambda: "UnknownIssuer" in wary.log(), timeout=60)
         assert pushes.empty()
         with open(container.root / ROOTS.lstrip("/"), "a") as roots:
-            roots.write((tmp_path / "ca.pem").read_text())
+            roots.write(authority.cert.read_text())
         start(10918)
-        assert b"hwc.build.info" in pushes.get(timeout=120)
-        collector.shutdown()
+        assert b"hwc.build.info" in pushes.get(timeout=120)[1]
 
 
 def test_the_compose_file_is_valid_and_its_parts_meet(promtool, tmp_path):
-    compose = next(tools.conda("docker-compose").rglob("docker-compose"))
+    compose = next(tools.conda("docker-compose=5.5.1").rglob("docker-compose"))
     output = tools.run(compose, "config", "--format=json", cwd=COMPOSE)
     services = json.loads(output)["services"]
     assert Path(services["hwc-exporter"]["build"]["context"]) == tools.ROOT

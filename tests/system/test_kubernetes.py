@@ -1,18 +1,15 @@
 """The chart and the plain manifest on a real API server and kubelet."""
 
 import base64
-import http.server
 import json
-import queue
 import re
-import threading
 import urllib.error
 
 import pytest
 
 import builds
 import tools
-from cluster import ADDRESS, NODE, Cluster
+from cluster import ADDRESS, NODE, PACKAGES, Cluster
 from harness import Scrape, get, wait_for
 from sandbox import sandbox
 
@@ -21,6 +18,7 @@ SYS_ADMIN, PERFMON = 1 << 21, 1 << 38
 
 @pytest.fixture(scope="module")
 def cluster(image, tmp_path_factory):
+    tools.apt(*PACKAGES)
     with sandbox(tmp_path_factory.mktemp("cluster"), shared=(image.parent,)) as box:
         yield Cluster(box, image)
 
@@ -81,19 +79,13 @@ def test_the_plain_manifest_counts_with_perfmon_alone(cluster):
     cluster.kubectl("delete", "-f-", input=manifest)
 
 
-def test_the_chart_accounts_for_pods_pushes_otlp_and_rolls_on_a_config_change(cluster):
-    pushes = queue.Queue()
+@pytest.fixture
+def pushes(cluster):
+    with cluster.box.collector(ADDRESS) as pushes:
+        yield pushes
 
-    class Collector(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            pushes.put((self.headers["Authorization"], body))
-            self.send_response(200)
-            self.end_headers()
 
-    with cluster.box.network():
-        collector = http.server.HTTPServer((ADDRESS, 4318), Collector)
-    threading.Thread(target=collector.serve_forever, daemon=True).start()
+def test_the_chart_accounts_for_pods_pushes_otlp_and_rolls_on_a_config_change(cluster, pushes):
     cluster.kubectl("create", "namespace", "hwc")
     secret = "--from-literal=headers=authorization=Bearer%20secret"
     cluster.kubectl("create", "secret", "generic", "otlp", "--namespace=hwc", secret)
@@ -107,8 +99,8 @@ def test_the_chart_accounts_for_pods_pushes_otlp_and_rolls_on_a_config_change(cl
     pod = install(cluster, "hwc", values)
     assert_counts(cluster, pod)
     assert capabilities(cluster, pod) == PERFMON
-    authorization, body = pushes.get(timeout=120)
-    assert authorization == "Bearer secret"
+    headers, body = pushes.get(timeout=120)
+    assert headers["Authorization"] == "Bearer secret"
     assert re.search(rb"service\.instance\.id.{4}" + NODE.encode(), body, re.S)
 
     # Without cgroup controllers this kubelet makes no pod cgroups, so make the one it would have.
@@ -130,12 +122,11 @@ def test_the_chart_accounts_for_pods_pushes_otlp_and_rolls_on_a_config_change(cl
     assert uid in cluster.kubectl(*inside, "jobs", "--json"), "the ledger must outlast a pod"
 
     cluster.helm("uninstall", "hwc", "--namespace=hwc", "--wait")
-    collector.shutdown()
 
 
 def test_the_paranoid_switch_with_a_password_on_the_host_network(cluster):
-    tools.apt("whois")
-    hashed = tools.run("mkpasswd", "--method=bcrypt", "--stdin", input="secret").strip()
+    tools.apt("apache2-utils")
+    hashed = tools.run("htpasswd", "-nbB", "scraper", "secret").strip().split(":")[1]
     secret = "--from-literal=web.yaml=" + json.dumps({"basic_auth_users": {"scraper": hashed}})
     cluster.kubectl("create", "namespace", "guarded")
     cluster.kubectl("create", "secret", "generic", "web", "--namespace=guarded", secret)

@@ -37,7 +37,8 @@ def package(binary, tmp_path_factory):
 @pytest.fixture
 def machine(package, tmp_path):
     """A sandbox that has booted, and has then installed the package."""
-    with sandbox(tmp_path, "sh", "-ec", BOOT, shared=(package.parent,)) as box:
+    # The lock keeps other tests from changing dpkg's database below the overlay.
+    with sandbox(tmp_path, "sh", "-ec", BOOT, shared=(package.parent,)) as box, tools.locked("apt"):
         wait_for("the journal", (box.root / "run/systemd/journal/stdout").exists)
         box.run("dpkg", "--install", "--no-triggers", package)
         yield box
