@@ -78,7 +78,7 @@ pub fn run(args: Args, config: &Config) -> Result<()> {
         let _ = writeln!(io::stderr(), "hwc-exporter: {}", table::printable(&message));
     };
     let records = read::records(folder, |record| args.wants(record), complain)
-        .context("no ledger to read; an agent with --workloads keeps one under its --state-dir")?;
+        .context("the ledger is under the agent's --state-dir, and closed to other users")?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         for record in &records {

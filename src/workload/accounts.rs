@@ -130,7 +130,9 @@ impl Accounts {
                 continue;
             }
             let usable = |cpu: &u32| run.usable_cpus.as_ref().is_none_or(|it| it.contains(*cpu));
-            run.escaped |= unread.iter().any(usable);
+            if unread.iter().any(usable) {
+                run.unread_seconds += lived.as_secs_f64();
+            }
             if counted(id, run) {
                 add_measured(run, node_seconds.clone(), &shares, lived.as_secs_f64(), elapsed);
             } else if cgroup_seconds.binary_search_by_key(id, |(id, _)| *id).is_ok() {

@@ -69,7 +69,9 @@ impl Shared {
                 refresh();
             }
             self.write(began, checkpoint);
-            thread::sleep(BETWEEN_REFRESHES.saturating_sub(began.elapsed()));
+            if wanted {
+                thread::sleep(BETWEEN_REFRESHES.saturating_sub(began.elapsed()));
+            }
         }
     }
 

@@ -65,8 +65,8 @@ pub struct Run {
     /// `None` for all.
     pub usable_cpus: Option<CpuBits>,
     pub used_cpus: CpuBits,
-    /// It may have run on CPUs that are never read, so no total is known.
-    pub escaped: bool,
+    /// For how long it could use CPUs that are never read.
+    pub unread_seconds: f64,
     pub allocation: Allocation,
     /// When this agent began to follow it, and how old it was then.
     pub seen: Instant,
@@ -105,7 +105,7 @@ impl Run {
             own_cpus: None,
             usable_cpus: None,
             used_cpus: CpuBits::default(),
-            escaped: false,
+            unread_seconds: 0.0,
             allocation: Allocation::Unknown,
             seen,
             age_when_seen: age.as_secs_f64(),
@@ -202,7 +202,8 @@ impl Run {
             *fraction = rounded((*seconds / elapsed.max(f64::EPSILON)).min(1.0), 1e6);
             *total = total.map(|total| total.max(0.0)).or((*seconds > 0.0).then_some(0.0));
         }
-        if self.escaped {
+        // A new cgroup may use every CPU for the moment until it is given its own.
+        if self.unread_seconds > f64::min(1.0, (elapsed - self.age_when_seen) / 2.0) {
             (record.totals, record.methods, record.measured_fraction) =
                 (Totals::default(), PerTotal::default(), PerTotal::default());
         }

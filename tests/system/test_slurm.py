@@ -19,7 +19,7 @@ NOBODY = 65534
 
 @pytest.fixture(scope="module")
 def slurm():
-    tools.apt("libhwloc15", "libnuma1", "libdbus-1-3", "libmunge2")
+    tools.apt("iproute2", "libhwloc15", "libnuma1", "libdbus-1-3", "libmunge2")
     packages = ["slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins", "munge"]
     return tools.debian("bookworm", *packages)
 
@@ -77,7 +77,7 @@ def test_cgroup_v1_on_this_kernel(slurm, binary):
         # Slurm and the agent see only these folders, each as a whole hierarchy.
         binds = (f"mkdir /run/{name}; mount --bind {top} /run/{name}" for name, top in tops.items())
         script = f"""
-            hostname node1; ip link set lo up; ip address add 192.0.2.1/32 dev lo
+            hostname node1; ip link set lo up
             mount -t tmpfs -o mode=755 cgroups /run; {"; ".join(binds)}
             mount --rbind /run /sys/fs/cgroup
             exec "$@"

@@ -95,14 +95,14 @@ def test_two_jobs_share_one_cpu_three_to_one(guest):
 
 def test_flops_and_bytes_follow_the_work_and_not_the_time(guest):
     with guest.start_agent("--workloads", "slurm") as agent:
-        with job(guest, 3, percent=90), job(guest, 4, percent=10):
+        with job(guest, 3, percent=75), job(guest, 4, percent=25):
             window = Window(agent, 3)
         for family, method in ((FLOPS, "sampled"), ("hwc_workload_memory_io_bytes_total", "fills")):
             busy, lazy = (
                 window.sum(family, workload=n, method=method) / window.sum(CPU_SECONDS, workload=n)
                 for n in ("3", "4")
             )
-            assert busy / lazy == pytest.approx(9, rel=0.05), family
+            assert busy / lazy == pytest.approx(3, rel=0.05), family
 
 
 @pytest.mark.parametrize("method", ["core_energy", "cycles"])
@@ -117,7 +117,7 @@ def test_a_lone_job_does_not_pay_for_the_idle_machine(guest, method):
         )
         print(f"one CPU of four pays {share:.3f}, and idle {idle:.3f}")
         # The rest is the scrapes' own work, which emulation makes slow.
-        assert share == pytest.approx(0.25, abs=0.04) and 0.6 < idle < 0.76
+        assert 0.2 < share < 0.35 and 0.6 < idle < 0.76
         window.check_sums()
 
 

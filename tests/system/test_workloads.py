@@ -95,6 +95,9 @@ def test_software_events_agree_with_perf_stat(node, prefix):
 
     rows = [line.split(",") for line in report.read_text().splitlines() if "hwc-test" in line]
     assert len(rows) == 6
+    for number in faults:
+        cgroups.remove(node.job(number))
+        node.record(number)
     scrape = agent.scrape()
     for value, _, event, name, *_ in rows:
         job = str(names[name])
@@ -198,7 +201,9 @@ def test_a_full_disk_delays_records_and_damages_none(node):
         # More than the rest of the page that the first record is in.
         for number in range(1, 11):
             node.run_job(number, ["true"])
-            node.wait_for("it", lambda n=str(number): agent.scrape().series("hwc_workload_info", workload=n))
+            node.wait_for(
+                "it", lambda n=str(number): agent.scrape().series("hwc_workload_info", workload=n)
+            )
         agent.wait_for("a complaint", lambda: "No space left on device" in agent.log())
         assert "paused" in tools.run(node.binary, "pause", "--state-dir", node.state)
         assert 1 <= len(node.records()) < 11

@@ -23,6 +23,10 @@ pub fn records(
     complain: &mut dyn FnMut(String),
 ) -> Result<Vec<Record>> {
     let folder = state_folder.join(FOLDER);
+    if state_folder.is_dir() && matches!(folder.try_exists(), Ok(false)) {
+        complain(format!("{} has no ledger: only --workloads keeps one", state_folder.display()));
+        return Ok(Vec::new());
+    }
     // A revision that is not wanted still hides the earlier ones.
     let mut newest: HashMap<String, (u64, Option<Box<Record>>)> = HashMap::new();
     let mut keep = |record: Record| {

@@ -17,13 +17,16 @@ mount -t overlay -o "lowerdir=/run/usr:$packages/usr:/usr" slurm /usr
 mount -t tmpfs -o mode=755 state /var/lib
 mkdir /var/lib/munge
 hash -r
+# Slurm will not listen on a machine that has only a loopback address.
+ip address add 192.0.2.1/32 dev lo
 cd /run/slurm
 trap 'tail -n 30 /run/slurm/*.log /run/home/*.out >&2' ERR
 
 eventually() {
-    for _ in $(seq 900); do
+    local limit=$((SECONDS + 180))
+    while ((SECONDS < limit)); do
         if "$@" >/dev/null 2>&1; then return; fi
-        sleep 0.2
+        sleep 1
     done
     echo "gave up waiting for: $*" >&2
     return 1
@@ -70,7 +73,7 @@ submit() {
 work='while ((SECONDS < 4)); do :; done
 cat /proc/self/cgroup; grep Cpus_allowed_list /proc/self/status; echo ticks $(cut -d" " -f14,15 /proc/$$/stat)'
 printf '#!/bin/bash\n%s\n' "$work" >work.sh
-eventually scontrol ping
+eventually sinfo
 submit work.sh
 # Its summary must not go through this link with root's rights.
 submit --output own/roots-file --wrap 'mv own old; ln -s /run/slurm own'

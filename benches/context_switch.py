@@ -1,0 +1,94 @@
+"""What following cgroups adds to a context switch, beside perf's events for each cgroup.
+
+As root, on an otherwise idle machine:
+
+    cargo build --release && tests/system/python benches/context_switch.py
+
+Two processes in two cgroups hand one CPU back and forth. Each round measures that unobserved,
+under the agent and under `perf stat --for-each-cgroup`, with the same events. The agent's own CPU
+time counts towards its cost; perf's does not.
+"""
+
+import argparse
+import os
+import resource
+import statistics
+import tempfile
+from pathlib import Path
+
+import cgroups
+import harness
+import tools
+
+EVENTS = "{context-switches,cpu-migrations,page-faults,minor-faults,major-faults}"
+CPU_SECONDS = "hwc_workload_cpu_seconds_total"
+ROUND_TRIPS = 100_000
+
+
+def cpu_nanoseconds(pid: int) -> int:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads)
+
+
+def under_agent(binary: Path, top: Path, game: list[str | Path]) -> tuple[float, float]:
+    """Nanoseconds for each switch, and the share of the players' time whose samples were lost."""
+    with tempfile.TemporaryDirectory() as folder:
+        agent = harness.Agent(
+            [binary, "--workloads", "slurm", "--path.cgroupfs", top], Path(folder)
+        )
+        try:
+            agent.scrape()
+            # Without programmable counters, the agent samples the software events.
+            tools.run(binary, "pause", "--state-dir", agent.state_dir)
+            agent.wait_for("sampling", lambda: agent.scrape().sum(CPU_SECONDS, method="sampled"))
+            before = cpu_nanoseconds(agent.process.pid)
+            players = float(tools.run(*game))
+            own = (cpu_nanoseconds(agent.process.pid) - before) / (2 * ROUND_TRIPS)
+            lost = agent.scrape().sum(CPU_SECONDS, kind="unattributed") or 0
+        finally:
+            agent.stop()
+    return players + own, lost / (players * 2 * ROUND_TRIPS / 1e9)
+
+
+def compare(binary: Path, program: Path, count: int, rounds: int) -> str:
+    with cgroups.private() as top:
+        jobs = [top / cgroups.SLURM / f"job_{number}" for number in range(count)]
+        players = [*jobs, top / "other"][:2]
+        for cgroup in {*jobs, *players}:
+            cgroup.mkdir(parents=True)
+        one_cpu = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
+        procs = [player / "cgroup.procs" for player in players]
+        game: list[str | Path] = [*one_cpu, program, str(ROUND_TRIPS), *procs]
+        names = ",".join(str(job.relative_to(cgroups.UNIFIED)) for job in jobs)
+        perf = ["perf", "stat", "-a", "-o", "/dev/null", "-e", EVENTS, "--for-each-cgroup", names]
+        results = []
+        for _ in range(rounds):
+            alone = float(tools.run(*game))
+            ours, lost = under_agent(binary, top, game)
+            results.append((alone, ours - alone, float(tools.run(*perf, *game)) - alone, lost))
+    alone, ours, theirs, lost = map(statistics.median, zip(*results, strict=True))
+    return (
+        f"| {count} | {alone:.0f} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} | {lost:.1%} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--binary", type=Path, default=tools.ROOT / "target/release/hwc-exporter")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--cgroups", type=int, nargs="+", default=[1, 10, 100, 1000])
+    options = parser.parse_args()
+    tools.apt("linux-perf", "gcc")
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder) / "context_switch"
+        tools.run("gcc", "-O2", "-Wall", "-o", program, Path(__file__).with_suffix(".c"))
+        print("| Cgroups | Switch, ns | Agent adds | perf adds | Ratio | Samples lost |")
+        print("|---|---|---|---|---|---|")
+        for count in options.cgroups:
+            print(compare(options.binary, program, count, options.rounds), flush=True)
+
+
+if __name__ == "__main__":
+    main()
