@@ -1,11 +1,14 @@
 /* Two processes in two cgroups pass a byte back and forth, for context_switch.py.
- * Prints the CPU nanoseconds that both used for each switch. Run it on one CPU. */
+ * Prints the CPU nanoseconds for each switch in the quickest batch, which is the one that the rest
+ * of the machine disturbed least. Run it on one CPU. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#define BATCH 1000
 
 static double cpu_nanoseconds(void)
 {
@@ -18,7 +21,7 @@ static double cpu_nanoseconds(void)
 static double play(const char *procs, long rounds, int in, int out)
 {
 	FILE *file = fopen(procs, "w");
-	double start = 0;
+	double start = 0, least = 1e18;
 	char ball;
 
 	if (!file || fputs("0", file) < 0 || fclose(file))
@@ -27,10 +30,15 @@ static double play(const char *procs, long rounds, int in, int out)
 	for (long round = 0; round <= rounds; round++) {
 		if (read(in, &ball, 1) != 1 || write(out, &ball, 1) != 1)
 			err(1, "pipe");
-		if (round == 0)
-			start = cpu_nanoseconds();
+		if (round % BATCH == 0) {
+			double now = cpu_nanoseconds();
+
+			if (round > 0 && now - start < least)
+				least = now - start;
+			start = now;
+		}
 	}
-	return cpu_nanoseconds() - start;
+	return least;
 }
 
 int main(int count, char **arguments)
@@ -56,5 +64,5 @@ int main(int count, char **arguments)
 	if (read(result[0], &theirs, sizeof(theirs)) != sizeof(theirs))
 		errx(1, "the other side failed");
 	wait(NULL);
-	printf("%f\n", (ours + theirs) / (2 * rounds));
+	printf("%f\n", (ours + theirs) / (2 * BATCH));
 }

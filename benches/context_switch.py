@@ -5,14 +5,13 @@ As root, on an otherwise idle machine:
     cargo build --release && tests/system/python benches/context_switch.py
 
 Two processes in two cgroups hand one CPU back and forth. Each round measures that unobserved,
-under the agent and under `perf stat --for-each-cgroup`, with the same events. The agent's own CPU
-time counts towards its cost; perf's does not.
+under the agent and under `perf stat --for-each-cgroup`, with the same events, given separately and
+as one group. The agent's own CPU time counts towards its cost; perf's does not.
 """
 
 import argparse
 import os
 import resource
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -20,7 +19,7 @@ import cgroups
 import harness
 import tools
 
-EVENTS = "{context-switches,cpu-migrations,page-faults,minor-faults,major-faults}"
+EVENTS = "context-switches,cpu-migrations,page-faults,minor-faults,major-faults"
 CPU_SECONDS = "hwc_workload_cpu_seconds_total"
 ROUND_TRIPS = 100_000
 
@@ -60,16 +59,18 @@ def compare(binary: Path, program: Path, count: int, rounds: int) -> str:
         procs = [player / "cgroup.procs" for player in players]
         game: list[str | Path] = [*one_cpu, program, str(ROUND_TRIPS), *procs]
         names = ",".join(str(job.relative_to(cgroups.UNIFIED)) for job in jobs)
-        perf = ["perf", "stat", "-a", "-o", "/dev/null", "-e", EVENTS, "--for-each-cgroup", names]
+        perf = ["perf", "stat", "-a", "-o", "/dev/null", "--for-each-cgroup", names, "-e"]
         results = []
         for _ in range(rounds):
             alone = float(tools.run(*game))
             ours, lost = under_agent(binary, top, game)
-            results.append((alone, ours - alone, float(tools.run(*perf, *game)) - alone, lost))
-    alone, ours, theirs, lost = map(statistics.median, zip(*results, strict=True))
-    return (
-        f"| {count} | {alone:.0f} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} | {lost:.1%} |"
-    )
+            peers = [float(tools.run(*perf, events, *game)) for events in (EVENTS, f"{{{EVENTS}}}")]
+            results.append((alone, ours, *peers, -lost))
+    # Disturbance only ever adds time, so take the quickest round of each, and the worst loss.
+    alone, ours, separate, grouped, lost = map(min, zip(*results, strict=True))
+    added = ours - alone
+    beside = (f"{peer - alone:.0f} | {added / (peer - alone):.2f}" for peer in (separate, grouped))
+    return f"| {count} | {alone:.0f} | {added:.0f} | {' | '.join(beside)} | {-lost:.1%} |"
 
 
 def main() -> None:
@@ -84,8 +85,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "context_switch"
         tools.run("gcc", "-O2", "-Wall", "-o", program, Path(__file__).with_suffix(".c"))
-        print("| Cgroups | Switch, ns | Agent adds | perf adds | Ratio | Samples lost |")
-        print("|---|---|---|---|---|---|")
+        print("| Cgroups | Switch, ns | Agent adds | perf | Ratio | perf, grouped | Ratio | Lost |")
+        print("|---" * 8 + "|")
         for count in options.cgroups:
             print(compare(options.binary, program, count, options.rounds), flush=True)
 

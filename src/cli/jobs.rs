@@ -73,7 +73,7 @@ fn time(text: &str) -> Result<Timestamp, String> {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<()> {
-    let folder = state::folder(config).context("a simulated agent needs a --state-dir for this")?;
+    let folder = state::folder_for_client(config)?;
     let complain = &mut |message: String| {
         let _ = writeln!(io::stderr(), "hwc-exporter: {}", table::printable(&message));
     };

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use anyhow::{Context, Result};
+
 use crate::config::Config;
 use crate::host::files::Files;
 
@@ -12,6 +14,10 @@ use crate::host::files::Files;
 pub fn folder(config: &Config) -> Option<&Path> {
     let is_default = config.state_dir() == Config::default().state_dir();
     (config.simulate.is_none() || !is_default).then(|| config.state_dir())
+}
+
+pub fn folder_for_client(config: &Config) -> Result<&Path> {
+    folder(config).context("a simulated agent needs a --state-dir for this")
 }
 
 pub fn create_folder(path: &Path) -> io::Result<()> {

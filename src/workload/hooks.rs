@@ -56,8 +56,7 @@ impl Notice {
 
     /// An epilog is answered with the job's record, if the job had a cgroup on this node.
     pub fn send(&self, config: &Config) -> Result<Option<Record>> {
-        let folder =
-            state::folder(config).context("a simulated agent needs a --state-dir for this")?;
+        let folder = state::folder_for_client(config)?;
         socket::ask(folder, SOCKET, self, Duration::from_secs(2))?.with_context(|| {
             format!("no agent follows workloads with --state-dir {}", folder.display())
         })

@@ -67,7 +67,9 @@ impl Accounting {
             }
             other => other.transpose()?.unzip(),
         };
-        let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        // A pod's host name is its own, so the Helm chart passes the node's.
+        let given = std::env::var("HWC_NODE_NAME").ok().filter(|name| !name.is_empty());
+        let node = given.unwrap_or(rustix::system::uname().nodename().to_string_lossy().into());
         let book = Book::new(node, platform.simulated, state::boot_id(&*platform.files));
         let mut accounts = Accounts::new(Cgroups(Arc::clone(&platform.files)), book, config);
         let ended = accounts.book.resume(checkpoint.unwrap_or_default());

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -279,3 +280,15 @@ def test_likwids_lock_file_pauses_while_a_user_owns_it(start_agent, wait_for, tm
         os.chown(lock, owner, -1)
         labels = {"measurement": "flops", "reason": reason}
         wait_for(reason, lambda it=labels: agent.scrape().series("hwc_measurement_status", **it))
+
+
+def test_the_manuals_queries_sum_a_job_over_its_nodes(start_agent, start_prometheus, wait_for):
+    options = ["--simulate", "granite-ridge", "--workloads", "slurm,kubernetes"]
+    prometheus = start_prometheus([start_agent(*options).address for _ in range(2)])
+    manual = (tools.ROOT / "docs/workloads.md").read_text().replace("4711", "1002")
+    rate, joules, watts = re.findall(r"```promql\n(.*?)```", manual, re.S)[0].split("\n\n")
+    per_node = 'hwc_workload_energy_joules_total{workload="1002"}'
+    wait_for("both nodes", lambda: len(prometheus.query(f"rate({per_node}[1m])")) == 2)
+    assert prometheus.query(f"({joules}) / sum({per_node})")[0].value == pytest.approx(1)
+    assert [row.labels for row in prometheus.query(rate)].count({"workload": "1002"}) == 1
+    assert {"pod_namespace": "training"} in [row.labels for row in prometheus.query(watts)]
