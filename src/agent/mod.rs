@@ -101,7 +101,7 @@ impl Agent {
         if engine.accounting.is_some() {
             engine.refresh();
         }
-        engine.accounting.take().map(Accounting::stop);
+        engine.accounting.take().into_iter().for_each(Accounting::stop);
         engine.readers.retain(|_| false);
     }
 

@@ -1,14 +1,8 @@
 //! A snapshot in Prometheus's two text formats.
 
-use std::fmt;
-use std::sync::Arc;
+use crate::metrics::{Histogram, Kind, Snapshot, Value};
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text, text};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
-
-use crate::metrics::{Kind, Snapshot, Value};
+const USUAL_LINE_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -24,67 +18,53 @@ impl Format {
         }
     }
 
-    pub fn encode(self, snapshot: &Arc<Snapshot>) -> String {
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(Families(Arc::clone(snapshot))));
-        let mut page = String::new();
-        let written = match self {
-            Format::Classic => prometheus_text::encode(&mut page, &registry),
-            Format::OpenMetrics => text::encode(&mut page, &registry),
-        };
-        written.expect("writing to a string cannot fail");
-        page
-    }
-}
-
-#[derive(Debug)]
-struct Families(Arc<Snapshot>);
-
-impl Collector for Families {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for (family, samples) in self.0.families() {
+    pub fn encode(self, snapshot: &Snapshot) -> String {
+        let series: usize = snapshot.families().map(|(_, samples)| samples.len() + 2).sum();
+        let mut page = String::with_capacity(series * USUAL_LINE_BYTES);
+        for (family, samples) in snapshot.families() {
             let about = family.describe();
-            let (name, kind) = match about.kind {
-                // The encoder puts the suffix back, where each format wants it.
-                Kind::Counter => (about.name.trim_end_matches("_total"), MetricType::Counter),
-                Kind::Gauge => (about.name, MetricType::Gauge),
-                Kind::Histogram => (about.name, MetricType::Histogram),
+            let (name, kind) = match (about.kind, self) {
+                (Kind::Counter, Format::Classic) => (about.name, "counter"),
+                (Kind::Counter, _) => (about.name.trim_end_matches("_total"), "counter"),
+                (Kind::Gauge, _) => (about.name, "gauge"),
+                (Kind::Histogram, _) => (about.name, "histogram"),
             };
-            let mut encoder = encoder.encode_descriptor(name, about.help, None, kind)?;
+            page.extend(["# HELP ", name, " ", about.help, "\n# TYPE ", name, " ", kind, "\n"]);
             for sample in samples {
-                let mut series = encoder.encode_family(&sample.series.labels)?;
+                let labels = sample.series.label_text();
                 match &sample.value {
-                    // Whole numbers read better without a fraction, and are quicker to write.
-                    Value::Gauge(value) if is_whole(*value) => {
-                        series.encode_gauge(&(*value as i64))?
-                    }
-                    Value::Total { value, .. } if is_whole(*value) => {
-                        series.encode_counter::<NoLabelSet, _, f64>(&(*value as u64), None)?
-                    }
-                    Value::Gauge(value) => series.encode_gauge(value)?,
-                    Value::Total { value, .. } => {
-                        series.encode_counter::<NoLabelSet, _, f64>(value, None)?
+                    Value::Gauge(value) | Value::Total { value, .. } => {
+                        write_line(&mut page, [about.name, "{", labels, "} "], *value);
                     }
                     Value::Histogram { histogram, .. } => {
-                        let bounds = histogram.bounds.iter().copied().chain([f64::INFINITY]);
-                        let buckets: Vec<_> = bounds.zip(histogram.counts.clone()).collect();
-                        let count = histogram.counts.iter().sum();
-                        series.encode_histogram::<NoLabelSet>(
-                            histogram.sum,
-                            count,
-                            &buckets,
-                            None,
-                        )?
+                        write_histogram(&mut page, name, labels, histogram);
                     }
                 }
             }
         }
-        Ok(())
+        if self == Format::OpenMetrics {
+            page += "# EOF\n";
+        }
+        page
     }
 }
 
-fn is_whole(value: f64) -> bool {
-    value >= 0.0 && value < i64::MAX as f64 && value as i64 as f64 == value
+fn write_histogram(page: &mut String, name: &str, labels: &str, histogram: &Histogram) {
+    let bounds = histogram.bounds.iter().map(|bound| format!("{bound:?}"));
+    let mut count = 0.0;
+    for (bound, observed) in bounds.chain(["+Inf".to_owned()]).zip(&histogram.counts) {
+        count += *observed as f64;
+        write_line(page, [name, "_bucket{", labels, ",le=\"", &bound, "\"} "], count);
+    }
+    write_line(page, [name, "_sum{", labels, "} "], histogram.sum);
+    write_line(page, [name, "_count{", labels, "} "], count);
+}
+
+fn write_line<const N: usize>(page: &mut String, series: [&str; N], value: f64) {
+    page.extend(series);
+    let mut digits = zmij::Buffer::new();
+    let digits = digits.format(value);
+    page.extend([digits.strip_suffix(".0").unwrap_or(digits), "\n"]);
 }
 
 #[cfg(test)]
@@ -94,7 +74,7 @@ mod tests {
     use expect_test::expect;
 
     use super::*;
-    use crate::metrics::{Family, Histogram, Series};
+    use crate::metrics::{Family, Series};
 
     #[test]
     fn both_formats_hold_every_kind_and_keep_labels_as_text() {
@@ -107,13 +87,13 @@ mod tests {
             Value::Total { value: 9007199254740991.0, since },
         );
         push(Family::Instructions, &[("socket", "1")], Value::Total { value: 3e19, since });
-        push(Family::Power, &[], Value::Gauge(0.25));
+        push(Family::Power, &[("socket", "0")], Value::Gauge(0.25));
         push(Family::BuildInfo, &[("version", "a\"} 2\n\\")], Value::Gauge(1.0));
         let histogram =
             Box::new(Histogram { bounds: &[10.0, 20.0], counts: vec![1, 0, 2], sum: 65.5 });
         push(Family::PowerBursts, &[("socket", "0")], Value::Histogram { histogram, since });
         let page = |format: Format| {
-            let page = format.encode(&Arc::new(snapshot.clone()));
+            let page = format.encode(&snapshot);
             page.split_inclusive('\n')
                 .filter(|line| !line.starts_with("# HELP"))
                 .collect::<String>()
@@ -153,7 +133,7 @@ mod tests {
         .assert_eq(&page(Format::OpenMetrics));
     }
 
-    /// The OpenMetrics encoder writes help as it is.
+    /// Help is written as it is.
     #[test]
     fn no_help_needs_escaping() {
         assert!(

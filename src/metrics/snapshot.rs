@@ -12,6 +12,7 @@ pub type Labels = Vec<(&'static str, String)>;
 pub struct Series {
     pub family: Family,
     pub labels: Labels,
+    label_text: Box<str>,
 }
 
 impl Series {
@@ -21,8 +22,25 @@ impl Series {
             let (_, value) = labels.iter().find(|(given, _)| *given == name)?;
             Some((name, (*value).to_owned()))
         };
-        let labels = family.describe().labels.iter().copied().filter_map(value_of).collect();
-        Arc::new(Series { family, labels })
+        let labels: Labels =
+            family.describe().labels.iter().copied().filter_map(value_of).collect();
+        let quoted = labels.iter().map(|(name, value)| {
+            let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+            format!("{name}=\"{value}\"")
+        });
+        let label_text = quoted.collect::<Vec<_>>().join(",").into();
+        Arc::new(Series { family, labels, label_text })
+    }
+
+    /// The same labels in another family.
+    pub fn in_family(&self, family: Family) -> Arc<Series> {
+        Arc::new(Series { family, ..self.clone() })
+    }
+
+    /// What stands between the braces in Prometheus's text formats. It is escaped once, here,
+    /// because doing that for every scrape would be most of a large scrape's cost.
+    pub fn label_text(&self) -> &str {
+        &self.label_text
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {

@@ -62,6 +62,9 @@ fn custom_source(CustomEvent { pmu, name, event }: &CustomEvent) -> Source {
     Source { pmu: vec![pmu.clone()], multiplex: true, count: vec![term], ..Source::default() }
 }
 
+/// A unit with a source's terms. The units of one PMU share them.
+type Encoded<'host, 'source> = (Unit<'host>, Arc<[Counted<'source>]>);
+
 struct Planner<'a> {
     request: Request<'a>,
     refusals: &'a Refusals,
@@ -180,8 +183,8 @@ impl<'a> Planner<'a> {
         source: &'s Source,
         units: Vec<Unit<'a>>,
         may_multiplex: bool,
-    ) -> Result<Vec<(Unit<'a>, Arc<[Counted<'s>]>)>, Cause> {
-        let mut checked: Vec<(Unit, Arc<[Counted]>)> = Vec::new();
+    ) -> Result<Vec<Encoded<'a, 's>>, Cause> {
+        let mut checked: Vec<Encoded> = Vec::new();
         for unit in units {
             let counted = match (checked.last(), unit) {
                 (Some((Unit::Pmu(last, _), counted)), Unit::Pmu(pmu, _))
@@ -218,7 +221,7 @@ impl<'a> Planner<'a> {
         id: &SourceId,
         family: Family,
         source: &Source,
-        units: Vec<(Unit<'a>, Arc<[Counted]>)>,
+        units: Vec<Encoded<'a, '_>>,
         share: f64,
     ) {
         let Request { host, config, paused, .. } = self.request;

@@ -50,8 +50,13 @@ impl Account {
         self.still.is_some_and(|seconds| seconds > LONGEST_STILL)
     }
 
-    /// Books the step of a unit that has this `share`. Returns whether that has revealed the
-    /// measurement to be standing still.
+    /// A trial of the others could not tell, and would only disturb the rest of their group.
+    pub fn needs_trial(&self) -> bool {
+        self.is_still() && NEVER_STILL.contains(&&*self.covered.measurement)
+    }
+
+    /// Books the step of a unit that has this `share`. Returns whether that has made a trial
+    /// necessary.
     pub fn add(&mut self, step: Step, share: f64, moved: bool) -> bool {
         let was_still = self.is_still();
         if let Some(still) = &mut self.still {
@@ -64,7 +69,7 @@ impl Account {
             self.covered.counted += share * step.counted;
             self.covered.scaled += share * step.scaled;
         }
-        self.is_still() && !was_still
+        self.needs_trial() && !was_still
     }
 
     /// What was booked since the last call.

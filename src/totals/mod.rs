@@ -168,7 +168,7 @@ impl Totals {
     pub fn is_sound(&self, id: u64) -> bool {
         self.groups.get(&id).is_some_and(|Tracked { tracker, feeds, .. }| {
             matches!(tracker.health, Health::Counting | Health::New)
-                && !feeds.iter().any(|(.., account)| self.accounts[*account].is_still())
+                && !feeds.iter().any(|(.., account)| self.accounts[*account].needs_trial())
         })
     }
 
@@ -224,10 +224,7 @@ impl Totals {
 
     fn total(&mut self, series: &Arc<Series>, since: SystemTime) -> usize {
         *self.series_index.entry(series.clone()).or_insert_with(|| {
-            let rate = series
-                .family
-                .rate()
-                .map(|family| Arc::new(Series { family, labels: series.labels.clone() }));
+            let rate = series.family.rate().map(|family| series.in_family(family));
             self.series.push(Total {
                 series: series.clone(),
                 rate,
