@@ -98,6 +98,17 @@ impl Engine {
     ) {
         self.refresh();
         self.totals.configure(config.sampling.interval, !config.workloads.kinds.is_empty());
+        let mut failures = self.open.keys().filter_map(|id| match self.totals.health(*id) {
+            Some(Health::Failed(why)) => Some(why),
+            _ => None,
+        });
+        if let Some(why) = failures.next() {
+            tracing::debug!(
+                groups = 1 + failures.count(),
+                why,
+                "replacing groups that have failed"
+            );
+        }
         let place = placer(&host, config, platform);
         let alive = self
             .open

@@ -101,12 +101,12 @@ mod tests {
         expect![[r##"
             # TYPE hwc_cpu_instructions_total counter
             hwc_cpu_instructions_total{socket="0"} 9007199254740991
-            hwc_cpu_instructions_total{socket="1"} 30000000000000000000.0
+            hwc_cpu_instructions_total{socket="1"} 3e+19
             # TYPE hwc_power_watts gauge
-            hwc_power_watts 0.25
+            hwc_power_watts{socket="0"} 0.25
             # TYPE hwc_package_power_burst_watts histogram
-            hwc_package_power_burst_watts_bucket{socket="0",le="10"} 1
-            hwc_package_power_burst_watts_bucket{socket="0",le="20"} 1
+            hwc_package_power_burst_watts_bucket{socket="0",le="10.0"} 1
+            hwc_package_power_burst_watts_bucket{socket="0",le="20.0"} 1
             hwc_package_power_burst_watts_bucket{socket="0",le="+Inf"} 3
             hwc_package_power_burst_watts_sum{socket="0"} 65.5
             hwc_package_power_burst_watts_count{socket="0"} 3
@@ -117,15 +117,15 @@ mod tests {
         expect![[r##"
             # TYPE hwc_cpu_instructions counter
             hwc_cpu_instructions_total{socket="0"} 9007199254740991
-            hwc_cpu_instructions_total{socket="1"} 30000000000000000000.0
+            hwc_cpu_instructions_total{socket="1"} 3e+19
             # TYPE hwc_power_watts gauge
-            hwc_power_watts 0.25
+            hwc_power_watts{socket="0"} 0.25
             # TYPE hwc_package_power_burst_watts histogram
+            hwc_package_power_burst_watts_bucket{socket="0",le="10.0"} 1
+            hwc_package_power_burst_watts_bucket{socket="0",le="20.0"} 1
+            hwc_package_power_burst_watts_bucket{socket="0",le="+Inf"} 3
             hwc_package_power_burst_watts_sum{socket="0"} 65.5
             hwc_package_power_burst_watts_count{socket="0"} 3
-            hwc_package_power_burst_watts_bucket{le="10.0",socket="0"} 1
-            hwc_package_power_burst_watts_bucket{le="20.0",socket="0"} 1
-            hwc_package_power_burst_watts_bucket{le="+Inf",socket="0"} 3
             # TYPE hwc_build_info gauge
             hwc_build_info{version="a\"} 2\n\\"} 1
             # EOF

@@ -15,6 +15,8 @@ use crate::totals::gains::Owner;
 pub struct Timing {
     pub before: Instant,
     pub after: Instant,
+    /// The reader was running on the group's own CPU.
+    pub local: bool,
 }
 
 pub struct Readout<'a> {
@@ -108,7 +110,7 @@ impl Slot {
         // A panic counts as a failed read: it shows in the status, and the group is opened anew.
         let result = catch_unwind(AssertUnwindSafe(|| self.read_and_settle(local)))
             .unwrap_or_else(|_| Err(io::Error::other("the reader panicked")));
-        self.unseen = Some((Timing { before, after: Instant::now() }, result));
+        self.unseen = Some((Timing { before, after: Instant::now(), local }, result));
     }
 
     fn read_and_settle(&mut self, local: bool) -> io::Result<()> {

@@ -56,14 +56,14 @@ impl Account {
     }
 
     /// Books the step of a unit that has this `share`. Returns whether that has made a trial
-    /// necessary.
-    pub fn add(&mut self, step: Step, share: f64, moved: bool) -> bool {
+    /// necessary. `dead` says that its whole group is known to have counted nothing.
+    pub fn add(&mut self, step: Step, share: f64, moved: bool, dead: bool) -> bool {
         let was_still = self.is_still();
         if let Some(still) = &mut self.still {
             *still = if moved { 0.0 } else { *still + share * step.counted };
         }
         self.covered.missed += share * step.missed;
-        if was_still && !moved {
+        if (was_still || dead) && !moved {
             self.covered.missed += share * (step.counted + step.scaled);
         } else {
             self.covered.counted += share * step.counted;

@@ -18,7 +18,7 @@ use gains::{CpuTime, Gain, Gains};
 pub use tracker::Health;
 use tracker::{Step, Tracker};
 
-use crate::metrics::Series;
+use crate::metrics::{Family, Series};
 use crate::plan::{Feed, Input, Outcome};
 use crate::sample::Readout;
 
@@ -130,17 +130,17 @@ impl Totals {
 
     /// The group's time since its last reading counts as missed.
     pub fn forget(&mut self, id: u64, now: Instant) {
-        self.update(id, |tracker| Some(tracker.miss(now)));
+        self.update(id, false, |tracker| Some(tracker.miss(now)));
         self.groups.remove(&id);
     }
 
     pub fn record(&mut self, id: u64, readout: Readout) {
-        self.update(id, |tracker| tracker.advance(readout));
+        self.update(id, readout.timing.local, |tracker| tracker.advance(readout));
     }
 
     /// For a group that could not be opened.
     pub fn fail(&mut self, id: u64, why: String, now: Instant) {
-        self.update(id, |tracker| Some(tracker.fail(why, now)));
+        self.update(id, false, |tracker| Some(tracker.fail(why, now)));
     }
 
     /// Accounts for the time of all that no group is planned for.
@@ -172,7 +172,7 @@ impl Totals {
         })
     }
 
-    fn update(&mut self, id: u64, change: impl FnOnce(&mut Tracker) -> Option<Step>) {
+    fn update(&mut self, id: u64, local: bool, change: impl FnOnce(&mut Tracker) -> Option<Step>) {
         let Some(Tracked { tracker, feeds, sampled_cpu, has_rate }) = self.groups.get_mut(&id)
         else {
             return;
@@ -184,11 +184,16 @@ impl Totals {
             tracker.remember(step, self.window);
         }
         let tracker = &*tracker;
+        let rose = |at: usize| tracker.values.get(at).is_some_and(|value| *value > 0.0);
+        let moved = |feed: &Feed| {
+            feed.weights.iter().any(|(input, _)| matches!(input, Input::Value(at) if rose(*at)))
+        };
+        // A reader on the group's own CPU has itself used cycles, so none means a dead group.
+        let no_cycles = |feed: &Feed| feed.series.family == Family::Cycles && !moved(feed);
+        let dead = local && feeds.iter().any(|(feed, ..)| no_cycles(feed));
         for (feed, total, account) in &*feeds {
             let account = &mut self.accounts[*account];
-            let moved = |(input, _): &(Input, f64)| matches!(input, Input::Value(at) if tracker.values.get(*at).is_some_and(|value| *value > 0.0));
-            self.setbacks +=
-                u64::from(account.add(step, feed.share, feed.weights.iter().any(moved)));
+            self.setbacks += u64::from(account.add(step, feed.share, moved(feed), dead));
             if tracker.values.is_empty() {
                 continue;
             }

@@ -11,6 +11,8 @@ const LEAST_RUNNING: Duration = Duration::from_millis(10);
 const LEAST_RUNNING_SHARE: f64 = 0.02;
 /// How long to wait for that much, before calling the time missed.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// By how much the counters' clock and ours may differ over a short time.
+const CLOCK_SLACK: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
@@ -30,7 +32,7 @@ pub struct Step {
     pub missed: f64,
     /// What the raw counts were multiplied by.
     pub scale: f64,
-    /// The seconds that the values stand for, by the counters' own clock.
+    /// The seconds that the values stand for.
     pub seconds: f64,
 }
 
@@ -86,15 +88,17 @@ impl Tracker {
 
         let enabled = Duration::from_nanos(reading.enabled - old.enabled);
         let running = Duration::from_nanos(reading.running - old.running).min(enabled);
-        if has_stopped(enabled, self.settled, timing) {
-            return Some(
-                self.fail("its clock stopped, as when a CPU goes offline".into(), timing.after),
-            );
+        let elapsed_at_least = timing.before.saturating_duration_since(self.settled);
+        if enabled.is_zero() {
+            // The kernel stops a group for good when its CPU goes offline, yet reads succeed.
+            let stopped = "its clock stopped, as when a CPU goes offline";
+            return (elapsed_at_least > CLOCK_SLACK)
+                .then(|| self.fail(stopped.into(), timing.after));
         }
-        let share = if enabled.is_zero() { return None } else { running.div_duration_f64(enabled) };
+        let share = running.div_duration_f64(enabled);
         let enough =
             running == enabled || (running >= LEAST_RUNNING && share >= LEAST_RUNNING_SHARE);
-        if !enough && enabled < PATIENCE {
+        if !enough && enabled.max(elapsed_at_least) < PATIENCE {
             return None;
         }
         // The interval in which a starved group returns is no sample of the time before that.
@@ -108,10 +112,21 @@ impl Tracker {
         );
         self.baseline = Some(reading.clone());
         self.slices_spent = true;
+
+        // Some kernels' clock loses time while another program counts per cgroup, though no count
+        // is lost. But a lone event, which cannot dissolve, shows only so that it stopped midway.
+        let behind = |share: f64| enabled + CLOCK_SLACK < elapsed_at_least.mul_f64(share);
+        let (span, alive) = match self.values.len() {
+            1 if behind(0.8) => (enabled, enabled.div_duration_f64(elapsed_at_least)),
+            _ if behind(0.99) => (elapsed_at_least, 1.0),
+            _ => (enabled, 1.0),
+        };
         let wall = self.settle(timing.after);
-        let (counted, rest) = (wall * share, wall * (1.0 - share));
-        let (scaled, missed) = if scales { (rest, 0.0) } else { (0.0, rest) };
-        Some(Step { counted, scaled, missed, scale, seconds: running.as_secs_f64() * scale })
+        let (counted, rest) = (wall * alive * share, wall * alive * (1.0 - share));
+        let (scaled, unscaled) = if scales { (rest, 0.0) } else { (0.0, rest) };
+        let (missed, seconds) =
+            (unscaled + wall * (1.0 - alive), span.as_secs_f64() * share * scale);
+        Some(Step { counted, scaled, missed, scale, seconds })
     }
 
     pub fn fail(&mut self, why: String, now: Instant) -> Step {
@@ -161,11 +176,4 @@ impl Tracker {
         let ((start, old), (end, new)) = (self.history.front()?, self.history.back()?);
         Some((end - start, move |index: usize| new[index] - old[index]))
     }
-}
-
-/// The kernel stops a group for good when its CPU goes offline, yet reads still succeed.
-fn has_stopped(enabled: Duration, last_read: Instant, timing: Timing) -> bool {
-    let at_least = timing.before.saturating_duration_since(last_read);
-    // The two clocks differ by what NTP corrects.
-    enabled + Duration::from_millis(20) < at_least.mul_f64(0.9)
 }
