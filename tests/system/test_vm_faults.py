@@ -71,13 +71,16 @@ def reads_in_a_refresh(watch):
     return [after[name] - before[name] for name in ("reads", "remote_reads")]
 
 
-def test_a_refresh_reads_each_group_once_from_its_own_cpu(guest, wait_for):
-    with guest.start_agent(config="sampling: {interval: 1m}") as agent:
-        held = guest.statistics()
-        assert 0 < held["groups"] < held["events"]
-        # A reader that a busy host holds up is moved to another CPU, so that round cannot count.
-        rounds = [reads_in_a_refresh(Watch(agent)) for _ in range(3)]
-        assert [held["groups"], 0] in rounds
+def test_a_refresh_reads_each_group_once_from_its_own_cpu(guest):
+    # A reader that a busy host holds up is moved off its CPU until the next tick: then start anew.
+    for _ in range(3):
+        with guest.start_agent(config="sampling: {interval: 1m}") as agent:
+            held = guest.statistics()
+            rounds = [reads_in_a_refresh(Watch(agent)) for _ in range(3)]
+        if not any(remote for _, remote in rounds):
+            break
+    assert 0 < held["groups"] < held["events"]
+    assert rounds == [[held["groups"], 0]] * 3
     with guest.start_agent(config="sampling: {interval: 1m, readers: single}") as agent:
         watch = Watch(agent)
         watch.true_rates()
