@@ -193,8 +193,14 @@ class Guest:
     def end(self, process: int, signal: str = "KILL") -> None:
         """Signals a process, and waits until it is gone."""
         wait = f"while [ -e /proc/{process}/fd/1 ]; do sleep 0.05; done"
-        self.run(f"kill -{signal} {process} || exit 0; {wait}")
+        status, _ = self.attempt(f"kill -{signal} {process} || exit 0; timeout 60 sh -c '{wait}'")
+        assert status == 0, f"process {process} does not end:\n{self.threads(process)}"
         self.spawned.discard(process)
+
+    def threads(self, process: int) -> str:
+        """Each thread's name, state, CPU, allowed CPUs and kernel stack, to explain a hang."""
+        facts = "$(cut -d' ' -f2,3,39 stat) $(grep Cpus_allowed_list status) $(head -5 stack)"
+        return self.attempt(f"for t in /proc/{process}/task/*; do cd $t; echo {facts}; done")[1]
 
     def uptime(self) -> float:
         return float(self.run("cat /proc/uptime").split()[0])
@@ -257,7 +263,9 @@ class Agent:
         return self.guest.run("cat /tmp/agent.log")
 
     def scrape(self) -> harness.Scrape:
-        return harness.Scrape(self.guest.run("wget -qO- 127.0.0.1:10917/metrics"))
+        status, text = self.guest.attempt("timeout 30 wget -qO- 127.0.0.1:10917/metrics")
+        assert status == 0, f"the scrape failed: {text[-300:]}\n{self.guest.threads(self.pid)}"
+        return harness.Scrape(text)
 
     def signal(self, name: str) -> None:
         self.guest.run(f"kill -{name} {self.pid}")
