@@ -150,7 +150,9 @@ def further_series(bench: Bench) -> Iterator[str]:
     cost = bench.each_second(few | {f"{name}+": p for name, p in many.items()}, Program.scrape)
     for what, ours in (("series", b""), ("counter", b"hwc_events_total")):
         prefix = dict.fromkeys(MODES, ours) | {"peer": b"node_perf_"}
-        added = {name: many[name].series(prefix[name]) - few[name].series(prefix[name]) for name in few}
+        added = {
+            name: many[name].series(prefix[name]) - few[name].series(prefix[name]) for name in few
+        }
         each = {name: (cost[f"{name}+"] - cost[name]) / added[name] for name in few}
         yield from compare(f"CPU per further {what} ({added['pinned']})", "µs", each)
 

@@ -1,7 +1,7 @@
 //! A Prometheus and OpenTelemetry exporter for hardware counters. See `docs/architecture.md`.
 
-mod capture;
 mod agent;
+mod capture;
 mod catalog;
 mod cli;
 mod config;

@@ -1,10 +1,12 @@
 //! The running agent: refreshes on demand, and a supervisor that keeps the plan current.
 
 mod engine;
+mod footprint;
 mod supervisor;
 pub mod survey;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, Thread};
@@ -58,6 +60,7 @@ impl Agent {
         let agent = Arc::downgrade(self);
         let ticker = spawn_vital("hwc-tick".into(), 2 << 20, move || tick(&agent))?;
         let _ = self.ticker.set(ticker.thread().clone());
+        footprint::shed();
         Ok(())
     }
 
@@ -91,6 +94,7 @@ impl Agent {
         engine.accounting.iter_mut().for_each(|accounting| accounting.reload(config));
         engine.gpus.iter_mut().for_each(|gpus| gpus.rescan(config));
         self.ticker.get().inspect(|ticker| ticker.unpark());
+        footprint::shed();
         Ok(())
     }
 

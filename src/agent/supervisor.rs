@@ -8,28 +8,23 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::engine::Engine;
-use super::survey::{raise_descriptor_limit, survey};
+use super::survey::survey;
+use super::watch::Watch;
 use crate::catalog::measurement::MEMORY_IO;
 use crate::catalog::profile::Profile;
 use crate::catalog::{Catalog, GENERIC};
 use crate::config::Config;
-use crate::host::cpu_list::CpuList;
-use crate::host::{self, Host};
+use crate::host::Host;
 use crate::plan::{Cause, Reason};
 use crate::platform::Platform;
-use crate::sample::allowed_cpus;
 
 /// Energy registers must be read more often than they wrap, whatever the interval.
 const LONGEST_TICK: Duration = Duration::from_secs(60);
-/// The host is looked at no more often than this, and thoroughly no less often than that.
-const GLANCE: Duration = Duration::from_millis(900);
-const THOROUGH_LOOK: Duration = Duration::from_secs(9);
+const FIRST_RETRY: Duration = Duration::from_millis(900);
 const GPU_RESCAN: Duration = Duration::from_secs(60);
 
 /// What people run the agent for, so that the log says why a machine lacks them.
 const HEADLINES: [&str; 4] = ["cycles", "flops", MEMORY_IO, "package_energy"];
-
-type Fingerprint = (Vec<String>, CpuList, usize);
 
 pub struct Supervisor {
     pub config: Config,
@@ -44,42 +39,6 @@ pub struct Supervisor {
     retry: Option<(Instant, Instant)>,
     gpus_scanned: Instant,
     logged: BTreeSet<(Cause, Arc<str>)>,
-}
-
-/// Notices changes to the host without reading all of it.
-struct Watch {
-    fingerprint: Fingerprint,
-    /// The kernel counts every device's and CPU's coming and going here.
-    uevents: Option<u64>,
-    glanced: Instant,
-    looked: Instant,
-}
-
-impl Watch {
-    fn new(platform: &Platform) -> Watch {
-        let (now, uevents) = (Instant::now(), Watch::uevents(platform));
-        let fingerprint =
-            (host::fingerprint(&*platform.files), allowed_cpus(), raise_descriptor_limit());
-        Watch { fingerprint, uevents, glanced: now, looked: now }
-    }
-
-    fn uevents(platform: &Platform) -> Option<u64> {
-        platform.files.value("/sys/kernel/uevent_seqnum")
-    }
-
-    fn sees_change(&mut self, platform: &Platform) -> bool {
-        if self.glanced.elapsed() < GLANCE {
-            return false;
-        }
-        self.glanced = Instant::now();
-        if self.uevents.is_some()
-            && self.uevents == Watch::uevents(platform)
-            && self.looked.elapsed() < THOROUGH_LOOK
-        {
-            return false;
-        }
-        std::mem::replace(self, Watch::new(platform)).fingerprint != self.fingerprint
-    }
 }
 
 impl Supervisor {
@@ -172,7 +131,7 @@ impl Supervisor {
         match host.problems.iter().find(|problem| !self.host.problems.contains(problem)) {
             Some(problem) => {
                 tracing::debug!("keeping the last known topology: {problem}");
-                self.watch.fingerprint = Fingerprint::default();
+                self.watch.forget();
             }
             None => self.host = Arc::new(host),
         }
@@ -205,7 +164,7 @@ impl Supervisor {
         // The longer it has lasted, the less often it is worth the trial.
         let now = Instant::now();
         let since = self.retry.map_or(now, |(since, _)| since);
-        let wait = ((now - since) / 8).clamp(GLANCE, LONGEST_TICK);
+        let wait = ((now - since) / 8).clamp(FIRST_RETRY, LONGEST_TICK);
         self.retry = (amiss || !all_open).then_some((since, now + wait));
         gaps.extend(wanting);
         self.log_changes(gaps);

@@ -40,6 +40,11 @@ pub trait Group: Send {
         None
     }
 
+    /// Whether a read can wait for a driver, and so needs a deadline.
+    fn may_block(&self) -> bool {
+        false
+    }
+
     /// Becomes readable when recorded switches must be taken before there is no room for more.
     fn backlog(&self) -> Option<BorrowedFd<'_>> {
         None

@@ -78,6 +78,10 @@ struct MeterGroup {
 }
 
 impl Group for MeterGroup {
+    fn may_block(&self) -> bool {
+        true
+    }
+
     fn read(&mut self, reading: &mut Reading) -> io::Result<()> {
         let value: u64 = self.file.read(reading)?.trim().parse().map_err(|_| nonsense())?;
         let last = self.last.replace((value, Instant::now()));

@@ -15,7 +15,9 @@ use std::io;
 use counters::Group;
 pub use readers::{Placement, Readers};
 pub use ring::RING_BYTES;
-pub use slot::{Readout, Slices, Slot, Timing};
+#[cfg(test)]
+pub use slot::Timing;
+pub use slot::{Readout, Slices, Slot};
 pub use threads::{allowed_cpus, spawn_vital};
 
 use crate::plan::Device;

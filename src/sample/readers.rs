@@ -5,11 +5,12 @@ use std::collections::btree_map::Entry;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
+use rustix::thread::futex;
 
 use super::backlog::Backlog;
 use super::slot::{Readout, Slot};
@@ -33,12 +34,29 @@ pub struct Readers {
     simulated: bool,
 }
 
-/// Counts the readers that have yet to answer, and wakes the caller once, at the last.
+/// Counts the readers that have yet to answer, and wakes the caller once, at the last. It takes no
+/// lock, since a real-time task can stop a pinned reader at any point, for good.
 #[derive(Default)]
 struct Round {
-    outstanding: AtomicUsize,
-    lock: Mutex<()>,
-    done: Condvar,
+    outstanding: AtomicU32,
+}
+
+impl Round {
+    fn answer(&self) {
+        if self.outstanding.fetch_sub(1, SeqCst) == 1 {
+            let _ = futex::wake(&self.outstanding, futex::Flags::PRIVATE, 1);
+        }
+    }
+
+    fn wait(&self, deadline: Instant) {
+        while let outstanding @ 1.. = self.outstanding.load(SeqCst)
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            let left = left.try_into().ok();
+            let _ =
+                futex::wait(&self.outstanding, futex::Flags::PRIVATE, outstanding, left.as_ref());
+        }
+    }
 }
 
 struct Reader {
@@ -108,19 +126,15 @@ impl Readers {
     /// Has every group read, and shows each new reading to `visit`.
     pub fn refresh(&mut self, mut visit: impl FnMut(u64, Readout)) {
         let deadline = Instant::now() + DEADLINE;
-        // The reader of this thread's own CPU goes last, since waking it may put this thread aside.
-        let here = Placement::Pinned(rustix::thread::sched_getcpu() as u32);
-        let others = self.by_placement.iter().filter(|(placement, _)| **placement != here);
-        for (_, reader) in others.chain(self.by_placement.get_key_value(&here)) {
-            let has_work = reader.desk.slots.try_lock().is_none_or(|slots| !slots.is_empty());
-            if has_work && !reader.desk.asked.load(SeqCst) {
-                self.round.outstanding.fetch_add(1, SeqCst);
-                reader.desk.asked.store(true, SeqCst);
-                reader.thread.thread().unpark();
-            }
+        let here = this_cpu();
+        let others = self.by_placement.values().filter(|reader| reader.placement != here);
+        others.for_each(|reader| reader.ask(&self.round));
+        if let Some(reader) = self.by_placement.get(&here)
+            && (self.simulated || !reader.stand_in())
+        {
+            reader.ask(&self.round);
         }
-        let waiting = |(): &mut ()| self.round.outstanding.load(SeqCst) > 0;
-        self.round.done.wait_while_until(&mut self.round.lock.lock(), waiting, deadline);
+        self.round.wait(deadline);
 
         for reader in self.by_placement.values() {
             if reader.desk.asked.load(SeqCst) {
@@ -150,13 +164,35 @@ impl Reader {
             Placement::Pinned(cpu) => format!("hwc-cpu{cpu}"),
             Placement::Anywhere => "hwc-reader".to_owned(),
         };
-        let own_desk = desk.clone();
-        let thread =
-            spawn_vital(name, STACK_BYTES, move || own_desk.work(placement, &round, simulated))?;
+        // Starting takes locks that the whole process shares, so it is pinned only after that.
+        let started = Arc::new(Round { outstanding: 1.into() });
+        let (own_desk, own_start) = (desk.clone(), started.clone());
+        let thread = spawn_vital(name, STACK_BYTES, move || {
+            own_start.answer();
+            own_desk.work(placement, &round, simulated);
+        })?;
+        started.wait(Instant::now() + DEADLINE);
         if let (Placement::Pinned(cpu), false) = (placement, simulated) {
             confine(&thread, [cpu]);
         }
         Ok(Reader { placement, desk, thread })
+    }
+
+    fn ask(&self, round: &Round) {
+        let has_work = self.desk.slots.try_lock().is_none_or(|slots| !slots.is_empty());
+        if has_work && !self.desk.asked.load(SeqCst) {
+            round.outstanding.fetch_add(1, SeqCst);
+            self.desk.asked.store(true, SeqCst);
+            self.thread.thread().unpark();
+        }
+    }
+
+    /// A caller that is on this reader's CPU already saves two context switches by reading in its
+    /// place. Returns whether it did.
+    fn stand_in(&self) -> bool {
+        let slots = self.desk.slots.try_lock().filter(|slots| !slots.iter().any(Slot::may_block));
+        let slots = slots.filter(|_| this_cpu() == self.placement);
+        slots.map(|mut slots| slots.iter_mut().for_each(|slot| slot.read(true))).is_some()
     }
 
     /// Moves it off a CPU that something more urgent is holding. It reads from afar meanwhile.
@@ -189,16 +225,12 @@ impl Desk {
             thread::park();
             let dismissed = self.dismissed.load(SeqCst);
             if self.asked.load(SeqCst) {
-                let here = Placement::Pinned(rustix::thread::sched_getcpu() as u32);
                 let pinned = placement != Placement::Anywhere;
-                let local = pinned && (simulated || here == placement);
+                let local = pinned && (simulated || this_cpu() == placement);
                 self.strayed.store(pinned && !local, SeqCst);
                 self.slots.lock().iter_mut().for_each(|slot| slot.read(local));
                 self.asked.store(false, SeqCst);
-                if round.outstanding.fetch_sub(1, SeqCst) == 1 {
-                    drop(round.lock.lock());
-                    round.done.notify_one();
-                }
+                round.answer();
             } else {
                 self.slots.lock().iter_mut().for_each(|slot| slot.drain(u64::MAX));
             }
@@ -207,4 +239,8 @@ impl Desk {
             }
         }
     }
+}
+
+fn this_cpu() -> Placement {
+    Placement::Pinned(rustix::thread::sched_getcpu() as u32)
 }

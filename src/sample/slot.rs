@@ -104,6 +104,10 @@ impl Slot {
         self.group.backlog()
     }
 
+    pub fn may_block(&self) -> bool {
+        self.group.may_block()
+    }
+
     /// `local` says that this thread is on the group's CPU, and so is what runs there now.
     pub fn read(&mut self, local: bool) {
         let before = Instant::now();

@@ -12,15 +12,14 @@ pub struct Status {
     outcome: Outcome,
     account: Option<usize>,
     series: Arc<Series>,
+    /// How many of the same measurement come before it. Each gives up to two series.
+    siblings: usize,
 }
 
 impl Status {
-    pub fn new(outcome: &Outcome, account: Option<usize>) -> Status {
-        Status {
-            outcome: outcome.clone(),
-            account,
-            series: status_series(outcome, outcome.cause.reason),
-        }
+    pub fn new(outcome: &Outcome, account: Option<usize>, siblings: usize) -> Status {
+        let series = status_series(outcome, outcome.cause.reason);
+        Status { outcome: outcome.clone(), account, series, siblings }
     }
 }
 
@@ -81,10 +80,9 @@ impl Totals {
             let reason = trouble.unwrap_or(&status.outcome.cause).reason;
             let overturned = trouble.map(|_| status_series(&status.outcome, reason));
             let series = overturned.as_ref().unwrap_or(&status.series);
-            let earlier = snapshot.samples(Family::Status).iter().rev();
-            let mut same_measurement =
-                earlier.take_while(|sample| sample.series.labels[0] == series.labels[0]);
-            if !same_measurement.any(|sample| sample.series == *series) {
+            let mut neighbours =
+                snapshot.samples(Family::Status).iter().rev().take(2 * status.siblings);
+            if !neighbours.any(|sample| sample.series.label_text() == series.label_text()) {
                 snapshot.push(series, Value::Gauge(f64::from(reason == Reason::Ok)));
             }
         });

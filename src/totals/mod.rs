@@ -96,15 +96,16 @@ impl Totals {
             self.accounts[account].gap =
                 same.filter(|other| !other.is_ok()).fold(0.0, |gap, other| gap + other.share);
         }
-        self.statuses = outcomes
-            .iter()
-            .map(|outcome| {
-                export::Status::new(
-                    outcome,
-                    self.find_account(&outcome.measurement, outcome.socket),
-                )
-            })
-            .collect();
+        let by_measurement = outcomes.chunk_by(|a, b| a.measurement == b.measurement);
+        let status = |(siblings, outcome): (usize, &Outcome)| {
+            export::Status::new(
+                outcome,
+                self.find_account(&outcome.measurement, outcome.socket),
+                siblings,
+            )
+        };
+        self.statuses =
+            by_measurement.flat_map(|same| same.iter().enumerate()).map(status).collect();
     }
 
     /// Starts following a group, or gives one already followed its new feeds.

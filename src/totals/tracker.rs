@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::sample::counters::Reading;
-use crate::sample::{Readout, Slices, Timing};
+use crate::sample::{Readout, Slices};
 
 /// Less running time than this says too little about the rest to be scaled up.
 const LEAST_RUNNING: Duration = Duration::from_millis(10);

@@ -68,7 +68,9 @@ def test_instructions_agree_with_perf_stat_or_both_find_no_pmu(agent, binary):
     _, first, _ = bracketed(agent)
     work = [sys.executable, "-c", "sum(range(100_000_000))"]
     perf = ["perf", "stat", "-a", "-x,", "--log-fd=1", "-e", "instructions", *work]
-    counts = re.findall(r"^(\d+),", subprocess.run(perf, capture_output=True, text=True).stdout, re.M)
+    counts = re.findall(
+        r"^(\d+),", subprocess.run(perf, capture_output=True, text=True).stdout, re.M
+    )
     _, last, _ = bracketed(agent)
     name = "hwc_cpu_instructions_total"
     if counts:
