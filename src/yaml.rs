@@ -27,6 +27,12 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    // Neither shows in an editor, and either would silently become part of a key or a label.
+    for (line, number) in text.lines().zip(1..) {
+        let content = line.split('#').next().unwrap_or_default();
+        ensure!(!content.contains('\u{fffd}'), "line {number} is not UTF-8: save the file as that");
+        ensure!(!content.contains('\u{a0}'), "line {number} has a no-break space: retype it");
+    }
     // No excerpts in errors: neighbouring lines may hold secrets, and errors reach the log.
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
