@@ -5,6 +5,7 @@ pub mod counters;
 mod file_sources;
 pub mod perf;
 mod readers;
+mod refusal;
 mod ring;
 mod slot;
 mod threads;

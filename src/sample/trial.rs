@@ -1,17 +1,16 @@
 //! Trying a plan's groups before trusting them. That a group opens proves nothing: it can get no
 //! time on the counters, or claim to run and count nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
 use rustix::thread::sched_getcpu;
 
 use super::counters::{self, Reading};
+use super::refusal::{diagnose, shrink};
 use crate::catalog::measurement::NEVER_STILL;
-use crate::host::access;
-use crate::plan::{Cause, Device, Feed, Group, Input, Plan, PmuGroup, Reason, Refusals, SourceId};
+use crate::plan::{Cause, Device, Feed, Group, Input, Plan, PmuGroup, Refusals, SourceId};
 use crate::platform::Platform;
 
 /// Many of the kernel's multiplexing periods, and many updates of an energy register.
@@ -44,13 +43,15 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
         return;
     }
 
+    let moving = moving_sources(plan, proven);
     let (mut spun, mut patience) = (spin_on(here), patience(plan));
     let (unscheduled, still) = loop {
         trials.iter_mut().flatten().for_each(Trial::read);
         let never_ran = |alike: &&Vec<Trial>| alike.iter().all(|trial| trial.reading.running == 0);
         let unscheduled: Vec<&Group> =
             trials.iter().filter(never_ran).map(|alike| alike[0].group).collect();
-        let still = stillness(&trials, here, spun);
+        let mut still = stillness(&trials, here, spun);
+        still.retain(|source, _| !moving.contains(source));
         if (unscheduled.is_empty() && !still.values().any(|(_, still)| *still))
             || patience.is_zero()
         {
@@ -63,7 +64,7 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
         // By steps and not by the clock, which also runs while a busy host holds this machine up.
         patience = patience.saturating_sub(STEP);
     };
-    unscheduled.iter().for_each(|group| shrink(group, Cause::starved(), refusals));
+    unscheduled.iter().for_each(|group| shrink(group, refusals));
     if unscheduled.is_empty() {
         refuse_still(&still, plan, refusals);
     }
@@ -146,6 +147,16 @@ fn spin_on(cpu: u32) -> Duration {
     if stayed { STEP } else { Duration::ZERO }
 }
 
+/// Those with an uncore unit that is counting already. Another of theirs may rightly stand still,
+/// such as a sleeping core's meter or a controller without memory.
+fn moving_sources<'a>(plan: &'a Plan, proven: &[Device]) -> BTreeSet<&'a SourceId> {
+    let units = proven.iter().filter_map(Device::pmu_group).filter(|group| !group.per_cpu);
+    let units: BTreeSet<_> = units.map(|group| (&group.pmu, group.cpu, &group.events)).collect();
+    let is_proven = |group: &PmuGroup| units.contains(&(&group.pmu, group.cpu, &group.events));
+    let groups = plan.groups.iter().filter(|group| group.device.pmu_group().is_some_and(is_proven));
+    groups.flat_map(|group| &group.feeds).map(|feed| &feed.source).collect()
+}
+
 type Stillness<'a> = BTreeMap<&'a SourceId, (&'a PmuGroup, bool)>;
 
 /// For each source that must have moved by now, whether it has stood still on all its units.
@@ -191,90 +202,30 @@ fn refuse_still(stillness: &Stillness, plan: &Plan, refusals: &mut Refusals) {
     }
 }
 
-/// Finds which part of a group the kernel objects to.
-fn diagnose(
-    group: &Group,
-    error: &io::Error,
-    plan: &Plan,
-    platform: &Platform,
-    refusals: &mut Refusals,
-) {
-    let Device::Pmu(on_pmu @ PmuGroup { cpu, events, by_cgroup, .. }) = &group.device else {
-        let cause = match &group.device {
-            Device::Meter(meter) if error.kind() == io::ErrorKind::PermissionDenied => {
-                Cause::new(Reason::Denied, format!("only root may read {}", meter.path))
-                    .remedy("run as root")
-            }
-            Device::Meter(meter) => Cause::new(Reason::Failed, format!("{}: {error}", meter.path)),
-            _ => Cause::new(Reason::Failed, format!("/proc/stat: {error}")),
-        };
-        return refuse(group.feeds.iter(), &cause, refusals);
-    };
-    let cause = |error: &io::Error| explain(error, plan, platform);
-    let refused = |events| platform.counters.open(*cpu, events, false).err();
-    if *by_cgroup && refused(events).is_none() {
-        let detail = format!("cgroup switches cannot be sampled: {error}");
-        let remedy = "it needs Linux 5.13, and 516 KiB of locked memory for each CPU";
-        refusals.cgroup_sampling = Some(Cause::new(Reason::Unsupported, detail).remedy(remedy));
-        return;
-    }
-    let mut blamed = false;
-    for (index, event) in events.iter().enumerate() {
-        if let Some(error) = refused(std::slice::from_ref(event)) {
-            match cause(&error) {
-                denied @ Cause { reason: Reason::Denied, .. } => {
-                    refusals.pmus.insert((on_pmu.pmu.clone(), on_pmu.socket), denied);
-                }
-                cause => refuse(users_of(group, index), &cause, refusals),
-            }
-            blamed = true;
-        }
-    }
-    match cause(error) {
-        _ if blamed => {}
-        // Each event opens alone, so together they are too many.
-        Cause { reason: Reason::Unsupported, .. } => shrink(group, Cause::starved(), refusals),
-        cause => refuse(group.feeds.iter(), &cause, refusals),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
 
-fn explain(error: &io::Error, plan: &Plan, platform: &Platform) -> Cause {
-    let detail = format!("perf_event_open: {error}");
-    match Errno::from_io_error(error) {
-        Some(Errno::ACCESS | Errno::PERM | Errno::NOSYS) => {
-            Cause::new(Reason::Denied, "the kernel denies access to counters")
-                .remedy(access::remedy(&*platform.files))
-        }
-        Some(Errno::MFILE | Errno::NFILE) => Cause::descriptor_limit(plan.descriptors()),
-        Some(Errno::INVAL | Errno::NOENT | Errno::OPNOTSUPP | Errno::NOSPC | Errno::TOOBIG) => {
-            Cause::new(Reason::Unsupported, detail)
-        }
-        Some(Errno::BUSY) => Cause::starved(),
-        _ => Cause::new(Reason::Failed, detail),
+    use super::*;
+    use crate::agent::survey::survey;
+    use crate::catalog::Catalog;
+    use crate::host::Host;
+
+    #[test]
+    fn a_silent_unit_that_is_tried_alone_does_not_void_its_working_siblings() {
+        let machine = tempfile::NamedTempFile::new().unwrap();
+        let text = "extends: [granite-ridge]\npmus: {amd_umc: {silent_units: '1'}}\n";
+        std::fs::write(&machine, text).unwrap();
+        let (config, platform) = crate::testing::simulated(machine.path().to_str().unwrap(), "");
+        let host = Arc::new(Host::read(&platform));
+        let profile = Catalog::built_in().unwrap().select(&host.cpu);
+        let plan = survey(host, &profile, &config, false, &platform, &[]).plan;
+
+        let mut proven: Vec<Device> = plan.groups.iter().map(|it| it.device.clone()).collect();
+        proven.retain(|device| device.pmu_group().is_none_or(|group| group.pmu != "amd_umc_1"));
+        assert_eq!(proven.len() + 1, plan.groups.len());
+        let mut refusals = Refusals::default();
+        run(&plan, &platform, &proven, &mut refusals);
+        assert_eq!(refusals, Refusals::default());
     }
-}
-
-/// Makes the next plan ask for one counter less, or for one event less where it takes none.
-fn shrink(group: &Group, cause: Cause, refusals: &mut Refusals) {
-    match group.device.pmu_group() {
-        Some(PmuGroup { counters: used @ 1.., pmu, socket, .. }) => {
-            let free = refusals.free_counters.entry((pmu.clone(), *socket)).or_insert(*used);
-            *free = (*free).min(used - 1);
-        }
-        Some(PmuGroup { events, .. }) => {
-            refuse(users_of(group, events.len() - 1), &cause, refusals)
-        }
-        None => refuse(group.feeds.iter(), &cause, refusals),
-    }
-}
-
-fn users_of(group: &Group, event: usize) -> impl Iterator<Item = &Feed> {
-    group
-        .feeds
-        .iter()
-        .filter(move |feed| feed.weights.iter().any(|(input, _)| *input == Input::Value(event)))
-}
-
-fn refuse<'a>(feeds: impl Iterator<Item = &'a Feed>, cause: &Cause, refusals: &mut Refusals) {
-    refusals.sources.extend(feeds.map(|feed| (feed.source.clone(), cause.clone())));
 }
