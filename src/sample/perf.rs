@@ -106,19 +106,19 @@ fn open_event(
 impl PerfGroup {
     /// Decodes the buffer, which holds a read or a sample, and returns the word after the values.
     fn decode(&self, reading: &mut Reading) -> Option<u64> {
-        let mut words = self.buffer.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
-        let mut members = self.descriptors.len();
-        if words.next()? != members as u64 {
+        let [members, enabled, running, values @ .., last] = self.buffer.as_chunks().0 else {
+            return None;
+        };
+        let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
+        if word(members) != values.len() as u64 {
             return None;
         }
-        (reading.enabled, reading.running) = (words.next()?, words.next()?);
-        if self.ring.is_some() {
-            reading.switches = words.next()?;
-            members -= 1;
-        }
+        (reading.enabled, reading.running) = (word(enabled), word(running));
+        let (leader, values) = values.split_at(usize::from(self.ring.is_some()));
+        reading.switches = leader.first().map_or(0, word);
         reading.values.clear();
-        reading.values.extend(words.by_ref().take(members));
-        words.next()
+        reading.values.extend(values.iter().map(word));
+        Some(word(last))
     }
 }
 

@@ -1,6 +1,5 @@
 //! One open group, and what its reader has taken from it so far.
 
-use std::collections::HashMap;
 use std::io;
 use std::mem::swap;
 use std::os::fd::BorrowedFd;
@@ -68,7 +67,8 @@ struct Switches {
     next: Reading,
     /// The slices since the last read, and each owner's row.
     slices: Slices,
-    rows: HashMap<Owner, usize>,
+    // Looked up at every switch. The kernel chooses the ids, so a quick hash is safe.
+    rows: foldhash::HashMap<Owner, usize>,
 }
 
 impl Switches {
