@@ -6,6 +6,7 @@ mod export;
 mod gpu;
 mod hardware;
 mod machines;
+mod manual;
 mod support;
 mod top;
 mod verify;
