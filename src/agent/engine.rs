@@ -1,6 +1,6 @@
 //! The open groups, their readers and their totals: all that a refresh touches.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -14,7 +14,7 @@ use crate::metrics::{Series, Snapshot, Value};
 use crate::plan::{Device, Group};
 use crate::platform::Platform;
 use crate::sample::{self, Placement, Readers, Slot};
-use crate::totals::{Bursts, Health, Totals};
+use crate::totals::{Bursts, Totals};
 use crate::workload::Accounting;
 
 /// Scrapes within this time share a snapshot, so the endpoint is no fast power oracle.
@@ -79,12 +79,14 @@ impl Engine {
         self.snapshot.insert((Arc::new(snapshot), Instant::now())).0.clone()
     }
 
-    /// The groups that are counting, and whether that is all of them.
-    pub fn proven(&self) -> (Vec<Device>, bool) {
+    /// The groups that are counting.
+    pub fn proven(&self) -> Vec<Device> {
         let sound = self.open.iter().filter(|(id, _)| self.totals.is_sound(**id));
-        let devices: Vec<Device> = sound.map(|(_, (device, _))| device.clone()).collect();
-        let all = devices.len() == self.open.len();
-        (devices, all)
+        sound.map(|(_, (device, _))| device.clone()).collect()
+    }
+
+    pub fn all_sound(&self) -> bool {
+        self.open.keys().all(|id| self.totals.is_sound(*id))
     }
 
     /// Moves to a new plan. Groups that both plans have keep counting throughout. CPUs that are
@@ -98,10 +100,7 @@ impl Engine {
     ) {
         self.refresh();
         self.totals.configure(config.sampling.interval, !config.workloads.kinds.is_empty());
-        let mut failures = self.open.keys().filter_map(|id| match self.totals.health(*id) {
-            Some(Health::Failed(why)) => Some(why),
-            _ => None,
-        });
+        let mut failures = self.open.keys().filter_map(|id| self.totals.failure(*id));
         if let Some(why) = failures.next() {
             tracing::debug!(
                 groups = 1 + failures.count(),
@@ -110,10 +109,7 @@ impl Engine {
             );
         }
         let place = placer(&host, config, platform);
-        let alive = self
-            .open
-            .iter()
-            .filter(|(id, _)| !matches!(self.totals.health(**id), Some(Health::Failed(_))));
+        let alive = self.open.iter().filter(|(id, _)| self.totals.failure(**id).is_none());
         let mut by_cpu: HashMap<Option<u32>, Vec<(u64, &Device, Placement)>> = HashMap::new();
         for (id, (device, placement)) in alive {
             by_cpu.entry(cpu_of(device)).or_default().push((*id, device, *placement));
@@ -129,7 +125,7 @@ impl Engine {
 
         // Closed before anything opens: a unit whose owner CPU changed is still counting in its
         // old group, and both together would count it twice.
-        let staying: std::collections::HashSet<u64> = ids.iter().flatten().copied().collect();
+        let staying: HashSet<u64> = ids.iter().flatten().copied().collect();
         self.readers.retain(|id| staying.contains(&id));
         let (now, wall) = (Instant::now(), SystemTime::now());
         for (id, _) in self.open.extract_if(.., |id, _| !staying.contains(id)) {

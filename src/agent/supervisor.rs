@@ -138,7 +138,10 @@ impl Supervisor {
     }
 
     fn replan(&mut self, engine: &Mutex<Engine>, unseen_since: Instant) {
-        let (proven, all_sound) = engine.lock().proven();
+        let (proven, all_sound) = {
+            let engine = engine.lock();
+            (engine.proven(), engine.all_sound())
+        };
         let found = survey(
             self.host.clone(),
             &self.profile,
@@ -158,7 +161,7 @@ impl Supervisor {
         let (mut gaps, all_open) = {
             let mut engine = engine.lock();
             engine.apply(found, &self.config, &self.platform, unseen_since);
-            (engine.totals.gaps(), engine.proven().1)
+            (engine.totals.gaps(), engine.all_sound())
         };
 
         // The longer it has lasted, the less often it is worth the trial.

@@ -15,8 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use account::Account;
 pub use bursts::Bursts;
 use gains::{CpuTime, Gain, Gains};
-pub use tracker::Health;
-use tracker::{Step, Tracker};
+use tracker::{Health, Step, Tracker};
 
 use crate::metrics::{Family, Series};
 use crate::plan::{Feed, Input, Outcome};
@@ -161,8 +160,12 @@ impl Totals {
         Some(gains)
     }
 
-    pub fn health(&self, id: u64) -> Option<&Health> {
-        self.groups.get(&id).map(|group| &group.tracker.health)
+    /// Why a group must be opened again, if it must.
+    pub fn failure(&self, id: u64) -> Option<&str> {
+        match &self.groups.get(&id)?.tracker.health {
+            Health::Failed(why) => Some(why),
+            _ => None,
+        }
     }
 
     /// Whether a group runs, and moves if it must.
