@@ -23,6 +23,16 @@ pub struct Reading {
     pub switches: u64,
 }
 
+/// A group's lifetime figures at the moment that a cgroup left the CPU.
+#[derive(Clone, Copy)]
+pub struct Switch<'a> {
+    pub cgroup: u64,
+    /// Counts from 1, as [`Reading::switches`] does. A gap means that some went unrecorded.
+    pub number: u64,
+    pub running: u64,
+    pub values: &'a [u64],
+}
+
 pub trait Counters: Send + Sync {
     /// Starts counting `events` together on `cpu`. With `by_cgroup`, the group also records a
     /// reading at every cgroup switch. Errors carry the kernel's error number.
@@ -34,11 +44,8 @@ pub trait Group: Send {
     /// Overwrites `reading`. Fails for a group that the kernel has dissolved.
     fn read(&mut self, reading: &mut Reading) -> io::Result<()>;
 
-    /// Takes the oldest reading recorded at a cgroup switch, unless its `switches` exceeds
-    /// `up_to`. Returns the id of the cgroup that was leaving the CPU.
-    fn next_switch(&mut self, _up_to: u64, _reading: &mut Reading) -> Option<u64> {
-        None
-    }
+    /// Hands over the recorded switches whose number is at most `up_to`, oldest first.
+    fn take_switches(&mut self, _up_to: u64, _take: &mut dyn FnMut(Switch)) {}
 
     /// Whether a read can wait for a driver, and so needs a deadline.
     fn may_block(&self) -> bool {

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use perf_event_open_sys::bindings as abi;
 
-use super::counters::{Counters, Encoding, Group, Reading};
+use super::counters::{Counters, Encoding, Group, Reading, Switch};
 use super::ring::Ring;
 
 pub struct Perf;
@@ -17,6 +17,8 @@ struct PerfGroup {
     ring: Option<Ring>,
     /// The leader first.
     descriptors: Vec<OwnedFd>,
+    /// How many of the kernel's values come before those asked for: 1 for a leader that we added.
+    added: usize,
     buffer: Vec<u8>,
 }
 
@@ -26,22 +28,27 @@ const HEADER_WORDS: usize = 3;
 impl Counters for Perf {
     fn open(&self, cpu: u32, events: &[Encoding], by_cgroup: bool) -> io::Result<Box<dyn Group>> {
         let mut descriptors: Vec<OwnedFd> = Vec::new();
-        let leader = by_cgroup.then(cgroup_switches);
-        for mut attributes in leader.into_iter().chain(events.iter().map(attributes)) {
+        // Every member slows every switch down, so an event that was asked for leads if it can.
+        let leader = by_cgroup.then(switch_event).filter(|event| events.first() != Some(event));
+        for event in leader.iter().chain(events) {
+            let mut attributes = attributes(event);
+            if by_cgroup && descriptors.is_empty() {
+                sample_each_count(&mut attributes);
+            }
             // Only the leader: the kernel leaves disabled members out when it checks that a group
             // fits, and they never count.
             attributes.set_disabled(descriptors.is_empty().into());
             descriptors.push(open_event(&mut attributes, cpu, descriptors.first())?);
         }
+        let added = descriptors.len() - events.len();
         let leader = descriptors.first().ok_or(io::ErrorKind::InvalidInput)?;
         let ring = by_cgroup.then(|| Ring::map(leader.as_fd())).transpose()?;
         // SAFETY: the descriptor is an open perf event, and this request takes no pointer.
         if unsafe { perf_event_open_sys::ioctls::ENABLE(leader.as_raw_fd(), 0) } < 0 {
             return Err(io::Error::last_os_error());
         }
-        // One word more, for the cgroup that ends a sample.
-        let buffer = vec![0; 8 * (HEADER_WORDS + descriptors.len() + 1)];
-        Ok(Box::new(PerfGroup { ring, descriptors, buffer }))
+        let buffer = vec![0; 8 * (HEADER_WORDS + descriptors.len())];
+        Ok(Box::new(PerfGroup { ring, descriptors, added, buffer }))
     }
 }
 
@@ -72,18 +79,20 @@ static PROCESSES_LIVE_IN_ROOT: LazyLock<bool> = LazyLock::new(|| {
     listings.iter().flatten().any(|listing| listing.lines().any(in_root))
 });
 
-fn cgroup_switches() -> abi::perf_event_attr {
+fn switch_event() -> Encoding {
     let event = match *PROCESSES_LIVE_IN_ROOT {
         true => abi::PERF_COUNT_SW_CONTEXT_SWITCHES,
         false => abi::PERF_COUNT_SW_CGROUP_SWITCHES,
     };
-    let config = [event.into(), 0, 0, 0];
-    let mut attributes = attributes(&Encoding { pmu_type: abi::PERF_TYPE_SOFTWARE, config });
-    attributes.sample_period = 1;
-    attributes.sample_type = u64::from(abi::PERF_SAMPLE_READ | abi::PERF_SAMPLE_CGROUP);
-    attributes.set_watermark(1);
-    attributes.wakeup_watermark = Ring::WATERMARK;
-    attributes
+    Encoding { pmu_type: abi::PERF_TYPE_SOFTWARE, config: [event.into(), 0, 0, 0] }
+}
+
+/// A sample then holds what a read of the group does, and after that the cgroup.
+fn sample_each_count(leader: &mut abi::perf_event_attr) {
+    leader.sample_period = 1;
+    leader.sample_type = u64::from(abi::PERF_SAMPLE_READ | abi::PERF_SAMPLE_CGROUP);
+    leader.set_watermark(1);
+    leader.wakeup_watermark = Ring::WATERMARK;
 }
 
 fn open_event(
@@ -103,41 +112,35 @@ fn open_event(
     Ok(unsafe { OwnedFd::from_raw_fd(opened) })
 }
 
-impl PerfGroup {
-    /// Decodes the buffer, which holds a read or a sample, and returns the word after the values.
-    fn decode(&self, reading: &mut Reading) -> Option<u64> {
-        let [members, enabled, running, values @ .., last] = self.buffer.as_chunks().0 else {
-            return None;
-        };
-        let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
-        if word(members) != values.len() as u64 {
-            return None;
-        }
-        (reading.enabled, reading.running) = (word(enabled), word(running));
-        let (leader, values) = values.split_at(usize::from(self.ring.is_some()));
-        reading.switches = leader.first().map_or(0, word);
-        reading.values.clear();
-        reading.values.extend(values.iter().map(word));
-        Some(word(last))
-    }
-}
-
 impl Group for PerfGroup {
     fn read(&mut self, reading: &mut Reading) -> io::Result<()> {
         let length = rustix::io::read(&self.descriptors[0], &mut self.buffer[..])?;
         // Taking a CPU offline dissolves its groups, after which the leader answers alone.
-        let whole = self.decode(reading).filter(|_| length > 0);
-        whole.map(drop).ok_or_else(|| rustix::io::Errno::NODEV.into())
+        let whole = (length == self.buffer.len()).then(|| self.buffer.as_chunks().0);
+        let Some([_, enabled, running, values @ ..]) = whole else {
+            return Err(rustix::io::Errno::NODEV.into());
+        };
+        let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
+        (reading.enabled, reading.running) = (word(enabled), word(running));
+        reading.switches = values.first().filter(|_| self.ring.is_some()).map_or(0, word);
+        reading.values.clear();
+        reading.values.extend(values[self.added..].iter().map(word));
+        Ok(())
     }
 
-    fn next_switch(&mut self, up_to: u64, reading: &mut Reading) -> Option<u64> {
-        self.ring.as_mut()?.peek_sample(&mut self.buffer)?;
-        let cgroup = self.decode(reading);
-        if cgroup.is_none() || reading.switches <= up_to {
-            self.ring.as_mut()?.advance();
-            return cgroup;
-        }
-        None
+    fn take_switches(&mut self, up_to: u64, take: &mut dyn FnMut(Switch)) {
+        let Some(ring) = &mut self.ring else { return };
+        ring.take_samples(|sample| {
+            let &[_, _, running, ref values @ .., cgroup] = sample else { return true };
+            if values.len() != self.descriptors.len() {
+                return true;
+            }
+            let number = values[0];
+            if number <= up_to {
+                take(Switch { cgroup, number, running, values: &values[self.added..] });
+            }
+            number <= up_to
+        });
     }
 
     fn backlog(&self) -> Option<BorrowedFd<'_>> {

@@ -1,23 +1,22 @@
 //! The ring buffer into which the kernel writes a perf event's samples.
 
-use std::io;
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::{io, slice};
 
 use perf_event_open_sys::bindings as abi;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 /// With its header page, this is what the default `perf_event_mlock_kb` allows per CPU.
 pub const RING_BYTES: usize = 512 << 10;
-const RECORD_HEADER_BYTES: usize = 8;
+const RING_WORDS: usize = RING_BYTES / 8;
 
 pub struct Ring {
     control: NonNull<abi::perf_event_mmap_page>,
     page_size: usize,
-    tail: u64,
-    /// Where the record last peeked at ends.
-    peeked_end: u64,
+    /// The record that last crossed the ring's end, in one piece.
+    joined: Vec<u64>,
 }
 
 // SAFETY: the mapping belongs to this value alone, and is not tied to a thread.
@@ -36,32 +35,25 @@ impl Ring {
             mm::mmap(ptr::null_mut(), page_size + RING_BYTES, access, MapFlags::SHARED, event, 0)?
         };
         let control = NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
-        Ok(Ring { control, page_size, tail: 0, peeked_end: 0 })
+        Ok(Ring { control, page_size, joined: Vec::new() })
     }
 
-    /// Copies the start of the oldest sample's body. Other records are skipped: a loss shows in
-    /// the next sample's own count.
-    pub fn peek_sample(&mut self, body: &mut [u8]) -> Option<()> {
-        while self.tail < self.positions().0.load(Ordering::Acquire) {
-            let mut header = [0; RECORD_HEADER_BYTES];
-            self.copy(self.tail, &mut header);
-            let kind = u32::from_ne_bytes([header[0], header[1], header[2], header[3]]);
-            let size = usize::from(u16::from_ne_bytes([header[6], header[7]]));
-            let length = size.checked_sub(RECORD_HEADER_BYTES)?.min(body.len());
-            self.peeked_end = self.tail + size as u64;
-            if kind == abi::PERF_RECORD_SAMPLE {
-                self.copy(self.tail + RECORD_HEADER_BYTES as u64, &mut body[..length]);
-                return Some(());
+    /// Shows the body of each sample to `take`, oldest first, until it returns false. That sample
+    /// stays. Other records are skipped: a loss shows in the next sample's own count.
+    pub fn take_samples(&mut self, mut take: impl FnMut(&[u64]) -> bool) {
+        let (head, tail) = self.positions();
+        // The kernel pads every record to whole words.
+        let (head, mut tail) = (head.load(Ordering::Acquire) / 8, tail.load(Ordering::Relaxed) / 8);
+        while let Some([header]) = self.words(tail, 1, head) {
+            let [kind @ .., _, _, size_0, size_1] = header.to_ne_bytes();
+            let length = usize::from(u16::from_ne_bytes([size_0, size_1])) / 8;
+            let Some([_, body @ ..]) = self.words(tail, length, head) else { break };
+            if u32::from_ne_bytes(kind) == abi::PERF_RECORD_SAMPLE && !take(body) {
+                break;
             }
-            self.advance();
+            tail += length as u64;
         }
-        None
-    }
-
-    /// Gives the record last peeked at back to the kernel.
-    pub fn advance(&mut self) {
-        self.tail = self.peeked_end;
-        self.positions().1.store(self.tail, Ordering::Release);
+        self.positions().1.store(tail * 8, Ordering::Release);
     }
 
     /// The kernel's head and our tail.
@@ -74,16 +66,26 @@ impl Ring {
         }
     }
 
-    fn copy(&self, position: u64, into: &mut [u8]) {
-        let offset = position as usize % RING_BYTES;
-        let (first, wrapped) = into.split_at_mut(into.len().min(RING_BYTES - offset));
+    /// `count` unread words from `position` on, if the kernel has written that many.
+    fn words(&mut self, position: u64, count: usize, head: u64) -> Option<&[u64]> {
+        if position + count as u64 > head {
+            return None;
+        }
+        let offset = position as usize % RING_WORDS;
+        let before_end = count.min(RING_WORDS - offset);
         // SAFETY: a record is under 64 KiB, so both parts lie within the mapped data, and the
         // kernel does not write between our tail and its head.
-        unsafe {
-            let data = self.control.as_ptr().cast::<u8>().add(self.page_size);
-            ptr::copy_nonoverlapping(data.add(offset), first.as_mut_ptr(), first.len());
-            ptr::copy_nonoverlapping(data, wrapped.as_mut_ptr(), wrapped.len());
+        let (first, wrapped) = unsafe {
+            let data = self.control.as_ptr().byte_add(self.page_size).cast::<u64>();
+            let first = slice::from_raw_parts(data.add(offset), before_end);
+            (first, slice::from_raw_parts(data, count - before_end))
+        };
+        if wrapped.is_empty() {
+            return Some(first);
         }
+        self.joined.clear();
+        self.joined.extend(first.iter().chain(wrapped));
+        Some(&self.joined)
     }
 }
 

@@ -1,12 +1,12 @@
 //! One open group, and what its reader has taken from it so far.
 
 use std::io;
-use std::mem::swap;
+use std::mem::replace;
 use std::os::fd::BorrowedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
-use super::counters::{Group, Reading};
+use super::counters::{Group, Reading, Switch};
 use crate::totals::gains::Owner;
 
 /// The read happened between these two moments. A reader can be held up at any point.
@@ -63,34 +63,60 @@ pub struct Slot {
 
 #[derive(Default)]
 struct Switches {
-    last: Reading,
-    next: Reading,
-    /// The slices since the last read, and each owner's row.
+    /// The last switch, and the counts that are booked so far, in the form of a row.
+    number: u64,
+    booked: Vec<u64>,
+    /// The slices since the last read, and where each owner's row starts.
     slices: Slices,
     // Looked up at every switch. The kernel chooses the ids, so a quick hash is safe.
     rows: foldhash::HashMap<Owner, usize>,
 }
 
 impl Switches {
-    /// Books all between `last` and `next` to `owner`, if `expected` switches lie between them.
-    fn advance(&mut self, owner: Owner, expected: u64) {
-        let Switches { last, next, slices, rows } = self;
-        let owner =
-            if next.switches.wrapping_sub(last.switches) == expected { owner } else { Owner::Lost };
-        let width = 1 + next.values.len();
-        last.values.resize(next.values.len(), 0);
-        let row = *rows.entry(owner).or_insert_with(|| {
-            slices.owners.push(owner);
-            slices.counts.resize(slices.counts.len() + width, 0);
-            slices.owners.len() - 1
-        });
-        let pairs = [(&next.running, &last.running)]
-            .into_iter()
-            .chain(next.values.iter().zip(&last.values));
-        for (count, (new, old)) in slices.counts[row * width..].iter_mut().zip(pairs) {
-            *count += new.saturating_sub(*old);
+    fn record(&mut self, Switch { cgroup, number, running, values }: Switch) {
+        match number.saturating_sub(self.number) {
+            // A remote read can count a switch whose sample is not written yet.
+            0 => return,
+            1 => self.book(Owner::Cgroup(cgroup), running, values),
+            _ => self.book(Owner::Lost, running, values),
         }
-        swap(last, next);
+        self.number = number;
+    }
+
+    /// Books the time since the last switch, and moves all slices to `settled`.
+    fn settle(&mut self, reading: &Reading, on_cpu: Owner, settled: &mut Slices) {
+        let owner = if reading.switches == self.number { on_cpu } else { Owner::Lost };
+        self.book(owner, reading.running, &reading.values);
+        self.number = reading.switches;
+        settled.extend(&self.slices);
+        self.slices.clear();
+        self.rows.clear();
+    }
+
+    /// Gives `owner` all of these lifetime figures that is not booked yet.
+    fn book(&mut self, owner: Owner, running: u64, values: &[u64]) {
+        let start = match self.rows.get(&owner) {
+            Some(start) => *start,
+            None => self.add_row(owner, 1 + values.len()),
+        };
+        let ([time, counts @ ..], [booked_time, booked @ ..]) =
+            (&mut self.slices.counts[start..], &mut self.booked[..])
+        else {
+            return;
+        };
+        *time += running.saturating_sub(replace(booked_time, running));
+        for ((count, booked), value) in counts.iter_mut().zip(booked).zip(values) {
+            *count += value.saturating_sub(replace(booked, *value));
+        }
+    }
+
+    fn add_row(&mut self, owner: Owner, width: usize) -> usize {
+        let start = self.slices.counts.len();
+        self.rows.insert(owner, start);
+        self.slices.owners.push(owner);
+        self.slices.counts.resize(start + width, 0);
+        self.booked.resize(width, 0);
+        start
     }
 }
 
@@ -121,14 +147,8 @@ impl Slot {
         self.group.read(&mut self.reading)?;
         self.drain(self.reading.switches);
         if let Some(switches) = &mut self.switches {
-            let Reading { enabled, running, switches: count, ref values } = self.reading;
-            let next = &mut switches.next;
-            (next.enabled, next.running, next.switches) = (enabled, running, count);
-            next.values.clone_from(values);
-            switches.advance(if local { Owner::Agent } else { Owner::Unflushed }, 0);
-            self.settled.extend(&switches.slices);
-            switches.slices.clear();
-            switches.rows.clear();
+            let on_cpu = if local { Owner::Agent } else { Owner::Unflushed };
+            switches.settle(&self.reading, on_cpu, &mut self.settled);
         }
         Ok(())
     }
@@ -136,12 +156,7 @@ impl Slot {
     /// Takes the recorded cgroup switches, up to the one with this number.
     pub fn drain(&mut self, up_to: u64) {
         let Some(switches) = &mut self.switches else { return };
-        while let Some(cgroup) = self.group.next_switch(up_to, &mut switches.next) {
-            // A remote read can count a switch whose sample is not written yet.
-            if switches.next.switches > switches.last.switches {
-                switches.advance(Owner::Cgroup(cgroup), 1);
-            }
-        }
+        self.group.take_switches(up_to, &mut |switch| switches.record(switch));
     }
 
     /// Shows the latest read to `visit`, once.
@@ -163,20 +178,17 @@ mod tests {
     /// Reads, and samples with their cgroups, as (switches, count).
     struct Script(VecDeque<(u64, u64)>, VecDeque<(u64, (u64, u64))>);
 
-    fn fill(reading: &mut Reading, (switches, count): (u64, u64)) {
-        *reading = Reading { enabled: count, running: count, values: vec![count], switches };
-    }
-
     impl Group for Script {
         fn read(&mut self, reading: &mut Reading) -> io::Result<()> {
-            fill(reading, self.0.pop_front().expect("a reader's bug"));
+            let (switches, count) = self.0.pop_front().expect("a reader's bug");
+            *reading = Reading { enabled: count, running: count, values: vec![count], switches };
             Ok(())
         }
 
-        fn next_switch(&mut self, up_to: u64, reading: &mut Reading) -> Option<u64> {
-            let (cgroup, sample) = self.1.pop_front_if(|(_, sample)| sample.0 <= up_to)?;
-            fill(reading, sample);
-            Some(cgroup)
+        fn take_switches(&mut self, up_to: u64, take: &mut dyn FnMut(Switch)) {
+            while let Some((cgroup, (number, count))) = self.1.pop_front_if(|it| it.1.0 <= up_to) {
+                take(Switch { cgroup, number, running: count, values: &[count] });
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use super::load::Rate;
 use super::topology::Place;
 use super::unit::{EventId, Unit};
 use super::workloads::ROOT_CGROUP;
-use crate::sample::counters::{Counters, Encoding, Group, Reading};
+use crate::sample::counters::{Counters, Encoding, Group, Reading, Switch};
 
 const PERF_TYPE_HARDWARE: u32 = 0;
 const GENERIC_CYCLES: u64 = 0;
@@ -201,10 +201,11 @@ impl Group for SimulatedGroup {
         Ok(())
     }
 
-    fn next_switch(&mut self, up_to: u64, reading: &mut Reading) -> Option<u64> {
-        let (cgroup, at) = self.switches.as_mut()?.pop_front_if(|(_, at)| at.switches <= up_to)?;
-        *reading = at;
-        Some(cgroup)
+    fn take_switches(&mut self, up_to: u64, take: &mut dyn FnMut(Switch)) {
+        let Some(switches) = &mut self.switches else { return };
+        while let Some((cgroup, at)) = switches.pop_front_if(|(_, at)| at.switches <= up_to) {
+            take(Switch { cgroup, number: at.switches, running: at.running, values: &at.values });
+        }
     }
 }
 
