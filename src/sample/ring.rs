@@ -95,3 +95,56 @@ impl Drop for Ring {
         let _ = unsafe { mm::munmap(self.control.as_ptr().cast(), self.page_size + RING_BYTES) };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    /// A ring on a plain file, with these records starting `before_end` words from its end.
+    fn ring_with(records: &[(u32, &[u64])], before_end: usize) -> Ring {
+        let (file, page): (File, _) = (tempfile::tempfile().unwrap(), rustix::param::page_size());
+        file.set_len((page + RING_BYTES) as u64).unwrap();
+        let start = 3 * RING_WORDS - before_end;
+        let mut head = start;
+        for (kind, body) in records {
+            let size = (8 + 8 * body.len() as u16).to_ne_bytes();
+            let header = [&kind.to_ne_bytes()[..], &[0, 0], &size].concat();
+            let body = body.iter().map(|word| word.to_ne_bytes().to_vec());
+            for word in [header].into_iter().chain(body) {
+                file.write_all_at(&word, (page + 8 * (head % RING_WORDS)) as u64).unwrap();
+                head += 1;
+            }
+        }
+        let ring = Ring::map(file.as_fd()).unwrap();
+        ring.positions().0.store(8 * head as u64, Ordering::Release);
+        ring.positions().1.store(8 * start as u64, Ordering::Release);
+        ring
+    }
+
+    #[test]
+    fn each_sample_is_taken_once_and_whole_wherever_the_ring_ends() {
+        let (sample, lost) = (abi::PERF_RECORD_SAMPLE, abi::PERF_RECORD_LOST);
+        let records: [(u32, &[u64]); 4] =
+            [(sample, &[1, 2, 3]), (lost, &[8, 9]), (sample, &[4, 5]), (sample, &[6, 7])];
+        for before_end in 0..15 {
+            let mut ring = ring_with(&records, before_end);
+            let mut shown_until = |first_word| {
+                let mut shown = Vec::new();
+                ring.take_samples(|body| {
+                    shown.push(body.to_vec());
+                    body[0] != first_word
+                });
+                shown
+            };
+            assert_eq!(shown_until(4), [&[1, 2, 3][..], &[4, 5]], "{before_end}");
+            assert_eq!(shown_until(0), [[4, 5], [6, 7]], "{before_end}");
+            assert!(shown_until(0).is_empty());
+            let (head, tail) = ring.positions();
+            assert_eq!(tail.load(Ordering::Acquire), head.load(Ordering::Acquire));
+        }
+    }
+}
