@@ -100,28 +100,8 @@ impl Engine {
     ) {
         self.refresh();
         self.totals.configure(config.sampling.interval, !config.workloads.kinds.is_empty());
-        let mut failures = self.open.keys().filter_map(|id| self.totals.failure(*id));
-        if let Some(why) = failures.next() {
-            tracing::debug!(
-                groups = 1 + failures.count(),
-                why,
-                "replacing groups that have failed"
-            );
-        }
         let place = placer(&host, config, platform);
-        let alive = self.open.iter().filter(|(id, _)| self.totals.failure(**id).is_none());
-        let mut by_cpu: HashMap<Option<u32>, Vec<(u64, &Device, Placement)>> = HashMap::new();
-        for (id, (device, placement)) in alive {
-            by_cpu.entry(cpu_of(device)).or_default().push((*id, device, *placement));
-        }
-        let mut kept = |Group { device, .. }: &Group| {
-            let candidates = by_cpu.get_mut(&cpu_of(device))?;
-            let at = candidates
-                .iter()
-                .position(|(_, open, placement)| *open == device && *placement == place(device))?;
-            Some(candidates.swap_remove(at).0)
-        };
-        let ids: Vec<Option<u64>> = plan.groups.iter().map(&mut kept).collect();
+        let ids = self.open_already(&plan.groups, &place);
 
         // Closed before anything opens: a unit whose owner CPU changed is still counting in its
         // old group, and both together would count it twice.
@@ -133,42 +113,82 @@ impl Engine {
         }
         self.totals.expect(&plan.outcomes, now, wall);
 
-        let known: CpuList = self.host.cpus.iter().map(|cpu| cpu.id).collect();
-        for (id, Group { device, feeds, .. }) in ids.into_iter().zip(plan.groups) {
-            let sampled_cpu =
-                device.pmu_group().filter(|group| group.by_cgroup).map(|group| group.cpu);
-            if let Some(id) = id {
-                self.totals.follow(id, feeds, sampled_cpu, now, wall);
-                continue;
+        let old_host = std::mem::replace(&mut self.host, host);
+        let known: CpuList = old_host.cpus.iter().map(|cpu| cpu.id).collect();
+        let missed_since = |device: &Device| match device.pmu_group() {
+            _ if known.is_empty() => Instant::now(),
+            // A socket that was wholly offline has had this time counted as missed already.
+            Some(group) if old_host.cpus_of(group.socket).next().is_none() => now,
+            Some(group) if group.per_cpu && !known.contains(&group.cpu) => unseen_since,
+            _ => now,
+        };
+        for (id, group) in ids.into_iter().zip(plan.groups) {
+            match id {
+                Some(id) => self.totals.follow(id, group.feeds, sampled(&group.device), now, wall),
+                None => self.open_group(place(&group.device), group, platform, missed_since, wall),
             }
-            let (id, placement) = (self.next_id, place(&device));
-            self.next_id += 1;
-            let slot = sample::open(&device, platform).map(|group| {
-                let mut slot = Slot::new(id, group, sampled_cpu.is_some());
-                slot.read(false);
-                slot
-            });
-            let since = match device.pmu_group() {
-                _ if known.is_empty() => Instant::now(),
-                // A socket that was wholly offline has had this time counted as missed already.
-                Some(group) if self.host.cpus_of(group.socket).next().is_none() => now,
-                Some(group) if group.per_cpu && !known.contains(&group.cpu) => unseen_since,
-                _ => now,
-            };
-            self.totals.follow(id, feeds, sampled_cpu, since, wall);
-            let added = slot.and_then(|mut slot| {
-                slot.collect(&mut |id, readout| self.totals.record(id, readout));
-                self.readers.add(placement, slot)
-            });
-            if let Err(error) = added {
-                self.totals.fail(id, format!("it cannot be opened: {error}"), Instant::now());
-            }
-            self.open.insert(id, (device, placement));
         }
         self.constants = plan.constants;
         self.snapshot = None;
-        self.host = host;
     }
+
+    /// For each of these groups, the id under which it is open and can go on as it is.
+    fn open_already(
+        &self,
+        groups: &[Group],
+        place: impl Fn(&Device) -> Placement,
+    ) -> Vec<Option<u64>> {
+        let mut failures = self.open.keys().filter_map(|id| self.totals.failure(*id));
+        if let Some(why) = failures.next() {
+            let groups = 1 + failures.count();
+            tracing::debug!(groups, why, "replacing groups that have failed");
+        }
+        let alive = self.open.iter().filter(|(id, _)| self.totals.failure(**id).is_none());
+        let mut by_cpu: HashMap<Option<u32>, Vec<(u64, &Device, Placement)>> = HashMap::new();
+        for (id, (device, placement)) in alive {
+            by_cpu.entry(cpu_of(device)).or_default().push((*id, device, *placement));
+        }
+        let claim = |Group { device, .. }: &Group| {
+            let candidates = by_cpu.get_mut(&cpu_of(device))?;
+            let at = candidates
+                .iter()
+                .position(|(_, open, placement)| *open == device && *placement == place(device))?;
+            Some(candidates.swap_remove(at).0)
+        };
+        groups.iter().map(claim).collect()
+    }
+
+    /// A group that cannot be opened is followed all the same, as failed.
+    fn open_group(
+        &mut self,
+        placement: Placement,
+        Group { device, feeds, .. }: Group,
+        platform: &Platform,
+        missed_since: impl Fn(&Device) -> Instant,
+        wall: SystemTime,
+    ) {
+        let id = self.next_id;
+        self.next_id += 1;
+        let slot = sample::open(&device, platform).map(|group| {
+            let mut slot = Slot::new(id, group, sampled(&device).is_some());
+            slot.read(false);
+            slot
+        });
+        self.totals.follow(id, feeds, sampled(&device), missed_since(&device), wall);
+        let added = slot.and_then(|mut slot| {
+            slot.collect(&mut |id, readout| self.totals.record(id, readout));
+            self.readers.add(placement, slot)
+        });
+        if let Err(error) = added {
+            self.totals.fail(id, format!("it cannot be opened: {error}"), Instant::now());
+        }
+        self.open.insert(id, (device, placement));
+    }
+}
+
+/// The CPU whose cgroup switches a group samples.
+fn sampled(device: &Device) -> Option<u32> {
+    device.pmu_group().filter(|group| group.by_cgroup).map(|group| group.cpu)
 }
 
 fn cpu_of(device: &Device) -> Option<u32> {

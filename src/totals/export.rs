@@ -1,6 +1,6 @@
 //! Which totals can be shown now, with their rates, coverage and status.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Health, Totals};
@@ -31,10 +31,14 @@ fn status_series(outcome: &Outcome, reason: Reason) -> Arc<Series> {
     )
 }
 
+/// Unknown once one part is: a sum of the others would be too low.
+fn sum(so_far: Option<f64>, part: Option<f64>) -> Option<f64> {
+    Some(so_far? + part?)
+}
+
 #[derive(Clone, Copy)]
 struct Shown {
     live: bool,
-    /// `None` once one of its parts is unknown: a sum of the others would be too low.
     rate: Option<f64>,
 }
 
@@ -49,14 +53,12 @@ impl Totals {
     pub fn export(&self, snapshot: &mut Snapshot) {
         let mut shown = vec![Shown { live: false, rate: Some(0.0) }; self.series.len()];
         for group in self.groups.values() {
-            let (health, recent) = (&group.tracker.health, group.tracker.recent());
+            let health = &group.tracker.health;
             for (feed, total, account) in &group.feeds {
                 let Shown { live, rate } = &mut shown[*total];
                 *live |= matches!(health, Health::Counting | Health::New)
                     && !self.accounts[*account].is_still();
-                let part =
-                    recent.as_ref().map(|(seconds, value)| feed.amount(*seconds, value) / seconds);
-                *rate = rate.zip(part).map(|(rate, part)| rate + part);
+                *rate = sum(*rate, group.rate(feed));
             }
         }
         for (total, shown) in
@@ -134,13 +136,12 @@ impl Totals {
         &self,
         wanted: impl Fn(&Series) -> bool,
     ) -> impl Iterator<Item = (u32, f64)> {
-        let mut rates = std::collections::BTreeMap::new();
+        let mut rates = BTreeMap::new();
         for group in self.groups.values() {
             for (feed, _, account) in group.feeds.iter().filter(|(feed, ..)| wanted(&feed.series)) {
-                let recent = group.tracker.recent().filter(|_| !self.accounts[*account].is_still());
-                let part = recent.map(|(seconds, value)| feed.amount(seconds, value) / seconds);
-                let rate: &mut Option<f64> = rates.entry(feed.source.socket).or_insert(Some(0.0));
-                *rate = rate.zip(part).map(|(rate, part)| rate + part);
+                let part = group.rate(feed).filter(|_| !self.accounts[*account].is_still());
+                let rate = rates.entry(feed.source.socket).or_insert(Some(0.0));
+                *rate = sum(*rate, part);
             }
         }
         rates.into_iter().filter_map(|(socket, rate)| Some((socket, rate?)))

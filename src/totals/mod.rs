@@ -56,6 +56,14 @@ struct Tracked {
     has_rate: bool,
 }
 
+impl Tracked {
+    /// What one of its feeds has lately gained each second.
+    fn rate(&self, feed: &Feed) -> Option<f64> {
+        let (seconds, value) = self.tracker.recent()?;
+        Some(feed.amount(seconds, value) / seconds)
+    }
+}
+
 impl Totals {
     pub fn new(now: Instant) -> Totals {
         let (window, series, series_index, accounts, groups, statuses) = Default::default();
