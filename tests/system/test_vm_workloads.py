@@ -102,9 +102,8 @@ def test_flops_and_bytes_follow_the_work_and_not_the_time(guest):
                 window.sum(family, workload=n, method=method) / window.sum(CPU_SECONDS, workload=n)
                 for n in ("3", "4")
             )
-            # Going by time would give 1. The module changes its rate at sched_switch, a moment
-            # before perf samples, and a busy host stretches that moment to a few percent.
-            assert busy / lazy == pytest.approx(3, rel=0.15), family
+            # Going by time would give 1.
+            assert busy / lazy == pytest.approx(3, rel=0.05), family
 
 
 @pytest.mark.parametrize("method", ["core_energy", "cycles"])

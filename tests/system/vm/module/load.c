@@ -13,6 +13,12 @@ bool follows_tasks;
 static struct clocks {
 	u64 since, busy, weighted;
 	unsigned int percent; /* of the running task; 0 while idle */
+	/*
+	 * sched_switch comes before perf's sample, and emulation makes that gap long. So the task
+	 * that is leaving keeps its rate for as long as it is the one that reads.
+	 */
+	struct task_struct *leaving;
+	unsigned int next_percent;
 } clocks[MAX_CPUS];
 static DEFINE_RAW_SPINLOCK(lock);
 
@@ -20,6 +26,8 @@ static void advance(struct clocks *of)
 {
 	u64 now = max(local_clock(), of->since);
 
+	if (current != of->leaving || of != &clocks[smp_processor_id()])
+		of->percent = of->next_percent;
 	if (of->percent) {
 		of->busy += now - of->since;
 		of->weighted += (now - of->since) * of->percent / 100;
@@ -34,8 +42,9 @@ static void on_switch(void *data, bool preempt, struct task_struct *prev,
 
 	raw_spin_lock(&lock);
 	advance(here);
-	if (sscanf(next->comm, "work%u", &here->percent) != 1)
-		here->percent = is_idle_task(next) ? 0 : 100;
+	here->leaving = prev;
+	if (sscanf(next->comm, "work%u", &here->next_percent) != 1)
+		here->next_percent = is_idle_task(next) ? 0 : 100;
 	raw_spin_unlock(&lock);
 }
 
