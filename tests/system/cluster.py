@@ -59,12 +59,16 @@ esac
 """
 
 
+def programs() -> Path:
+    versions = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]
+    return tools.conda(*versions) / "bin"
+
+
 class Cluster:
     def __init__(self, box: Sandbox, image: Path) -> None:
         """`image` is an archive in a folder that the sandbox shares."""
         self.box = box
-        versions = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"]
-        self.bin = tools.conda(*versions) / "bin"
+        self.bin = programs()
         box.run("ip", "address", "add", ADDRESS, "dev", "lo")
         self._start_control_plane()
         self._start_runtime(image)

@@ -1,0 +1,178 @@
+"""The shipped service accounts for what a real systemd, Docker, Podman and kubelet run.
+
+The counters are simulated, so this proves that the cgroups are found, not any processor.
+"""
+
+import json
+import re
+import shlex
+
+import pytest
+
+import builds
+import cluster
+import tools
+from vm import build
+from vm.guest import Guest
+
+IMAGE = "localhost/busybox:test"
+# It ends by printing its cgroup, or its pod's, and the CPU time that the kernel has counted there.
+WORK = """
+timeout 2 sh -c 'while :; do :; done'
+at=$(cut -d: -f3- /proc/self/cgroup)
+case $at in /kubepods*) at=${at%/*} ;; esac
+echo $at $(grep usage_usec /sys/fs/cgroup$at/cpu.stat)
+"""
+# What the machine's description gives to whatever runs.
+FLOPS_PER_SECOND = 20e9
+
+
+class Node:
+    """A guest, as seen from inside its systemd."""
+
+    def __init__(self, guest):
+        self.guest = guest
+        self.init = guest.run("until pidof systemd; do sleep 0.2; done", 60).strip()
+
+    def run(self, script):
+        enter = f"nsenter -t {self.init} -m -p -r -w /usr/bin/env PATH=/usr/sbin:/usr/bin"
+        return self.guest.run(f"{enter} /bin/sh -ec {shlex.quote(script)}")
+
+    def write(self, path, text):
+        self.run(f"mkdir -p $(dirname {path}); printf %s {shlex.quote(text)} >{path}")
+
+    def eventually(self, script):
+        limit = f"timeout 240 sh -c {shlex.quote(f'until {script}; do sleep 1; done 2>/dev/null')}"
+        return self.run(f"{limit} || {{ journalctl --lines=30; false; }}")
+
+    def check(self, workload, kind, output):
+        """Returns the one record of a workload that printed this."""
+        print(output)
+        line = self.eventually(f"hwc-exporter jobs --json {workload} | grep .")
+        record = json.loads(line)
+        print(f"{record['cpu_seconds']} CPU seconds")
+        seconds = int(re.findall(r"usage_usec (\d+)", output)[0]) / 1e6
+        assert (record["kind"], record["partial"]) == (kind, False)
+        # It goes on for a while after printing. Its runtime uses ten times as much, or more.
+        assert 0.9 * seconds < record["cpu_seconds"] < 4 * seconds
+        assert record["flops"] == pytest.approx(FLOPS_PER_SECOND * record["cpu_seconds"], rel=0.05)
+        assert record["energy_joules"] > 0 and record["memory_bytes"] > 0
+        return record
+
+
+def build_image(folder):
+    buildah = builds.buildah(folder)
+    container = tools.run(*buildah, "from", "scratch").strip()
+    tools.run(*buildah, "copy", container, next(build.qemu().glob("**/bin/busybox")), "/bin/sh")
+    tools.run(*buildah, "config", '--cmd=["/bin/sh", "-c", "exec sleep inf"]', container)
+    tools.run(*buildah, "commit", container, f"docker-archive:{folder}/image.tar:{IMAGE}")
+    return folder / "image.tar"
+
+
+@pytest.fixture(scope="module")
+def node(binary, tmp_path_factory):
+    tools.apt("systemd", "dbus", *cluster.PACKAGES)
+    packages = tools.debian("bookworm", "docker.io", "podman", "conmon")
+    folder = tmp_path_factory.mktemp("guest")
+    files = {"/boot.sh": build.HERE / "systemd.sh", "/image.tar": build_image(folder)}
+    files |= {f"/{file.name}": file for file in (tools.ROOT / "deploy/systemd").iterdir()}
+    options = {"follow_tasks": True, "share_host": True, "files": files}
+    with Guest("granite-ridge", binary, folder, changes={"nmi_watchdog": None}, **options) as guest:
+        guest.run("mkdir /sys/fs/cgroup/init.scope; echo 1 >/sys/fs/cgroup/init.scope/cgroup.procs")
+        guest.spawn(f"exec unshare -fmp sh /boot.sh {packages}", "/dev/console")
+        node = Node(guest)
+        node.eventually("systemctl is-active dbus")
+        node.write("/etc/hwc-exporter/hwc-exporter.yaml", "")
+        node.write("/etc/default/hwc-exporter", "HWC_WORKLOADS=kubernetes,containers,systemd")
+        node.run("""
+            install /guest/bin/hwc-exporter /usr/bin
+            install -m 644 /guest/hwc-exporter.service /run/units
+            install -m 644 -D -t /run/units/hwc-exporter.service.d /guest/paranoid.conf
+            systemctl daemon-reload
+            systemctl start hwc-exporter
+        """)
+        node.eventually("journalctl -u hwc-exporter | grep listening")
+        yield node
+        print(node.run("journalctl -u hwc-exporter; hwc-exporter jobs"))
+
+
+def test_a_service(node):
+    node.write("/run/work.sh", WORK)
+    output = node.run("systemd-run --quiet --pipe --unit=work sh /run/work.sh </dev/null | cat")
+    node.check("work.service", "service", output)
+
+
+@pytest.mark.parametrize("driver", ["systemd", "cgroupfs"])
+def test_podman(node, driver):
+    podman = f"podman --runtime=runc --storage-driver=vfs --cgroup-manager={driver}"
+    node.run(f"{podman} load --input /guest/image.tar")
+    node.check(*run_container(node, podman))
+
+
+@pytest.mark.parametrize("driver", ["systemd", "cgroupfs"])
+def test_docker(node, driver):
+    options = f"--bridge=none --iptables=false -s vfs --exec-opt native.cgroupdriver={driver}"
+    node.run(f"systemd-run --unit=docker dockerd {options}")
+    node.eventually("docker load --input /guest/image.tar")
+    container = run_container(node, "docker")
+    node.run("systemctl stop docker")
+    node.check(*container)
+
+
+def run_container(node, program):
+    options = "--network=host --cgroupns=host --cidfile=/run/id --ulimit nofile=1024"
+    output = node.run(f"rm -f /run/id; {program} run {options} {IMAGE} sh -c {shlex.quote(WORK)}")
+    return node.run("cat /run/id"), "container", output
+
+
+def pod(name, resources):
+    work = {"name": "work", "image": IMAGE, "command": ["sh", "-c", WORK], "resources": resources}
+    work["securityContext"] = {"privileged": True}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "physics"},
+        "spec": {"hostNetwork": True, "restartPolicy": "Never", "containers": [work]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "runtime", "layout"),
+    [
+        ("cgroupfs", "cgroupfs", "/kubepods/"),
+        ("systemd", "systemd", "/kubepods.slice/"),
+        ("systemd", "cgroupfs", ".slice:cri-containerd:"),
+    ],
+)
+def test_pods_of_every_class(node, kubelet, runtime, layout):
+    amounts = {"cpu": "1", "memory": "64Mi"}
+    classes = {"guaranteed": {"limits": amounts}, "burstable": {"requests": amounts}, "best": {}}
+    names = {f"{name}-{kubelet}-{runtime}": resources for name, resources in classes.items()}
+    node.write(
+        "/etc/containerd/config.toml",
+        f"""
+        version = 2
+        [plugins."io.containerd.grpc.v1.cri"]
+        sandbox_image = "{IMAGE}"
+        disable_apparmor = true
+        containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
+        containerd.runtimes.runc.options.SystemdCgroup = {json.dumps(runtime == "systemd")}
+        """,
+    )
+    settings = {"cgroupsPerQOS": True, "featureGates": {}, "enableServer": False}
+    settings |= {"cgroupDriver": kubelet, "staticPodPath": "/run/pods"}
+    node.write("/run/kubelet.json", json.dumps(cluster.KUBELET | settings))
+    for name, resources in names.items():
+        node.write(f"/run/pods/{name}.json", json.dumps(pod(name, resources)))
+    node.run("systemd-run --unit=containerd --property=Delegate=yes containerd")
+    try:
+        node.eventually("ctr --namespace=k8s.io images import /guest/image.tar")
+        program = cluster.programs() / "kubelet"
+        node.run(f"systemd-run --unit=kubelet {program} --config=/run/kubelet.json")
+        for name in names:
+            log = f"/var/log/pods/physics_{name}-node1_*/work/0.log"
+            output = node.eventually(f"grep usage_usec {log}")
+            assert layout in output
+            assert node.check(f"{name}-node1", "pod", output)["pod_namespace"] == "physics"
+    finally:
+        node.run("systemctl stop kubelet containerd; rm /run/pods/*")
