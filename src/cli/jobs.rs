@@ -6,11 +6,15 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
+use crate::agent::survey::raise_descriptor_limit;
 use crate::config::Config;
 use crate::control::state;
 use crate::table;
-use crate::workload::ledger::read;
+use crate::workload::ledger::read::{self, Listed};
 use crate::workload::ledger::record::Record;
+
+/// This bounds the memory, which `kubectl exec` shares with the agent.
+const RECORDS_AT_ONCE: usize = 2000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,20 +81,31 @@ pub fn run(args: Args, config: &Config) -> Result<()> {
     let complain = &mut |message: String| {
         let _ = writeln!(io::stderr(), "hwc-exporter: {}", table::printable(&message));
     };
-    let records = read::records(folder, |record| args.wants(record), complain)
+    // Each file of the ledger stays open, and a long retention has one for every day.
+    raise_descriptor_limit();
+    let listed = read::list(folder, |record| args.wants(record), complain)
         .context("the ledger is under the agent's --state-dir, and closed to other users")?;
     let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        for record in &records {
-            writeln!(out, "{}", serde_json::to_string(record)?)?;
+    // Once even without records, for the header.
+    for first in (0..listed.len().max(1)).step_by(RECORDS_AT_ONCE) {
+        let part = listed[first..].iter().take(RECORDS_AT_ONCE);
+        let records = part.map(Listed::load).collect::<Result<Vec<_>>>()?;
+        if args.json {
+            for record in &records {
+                writeln!(out, "{}", serde_json::to_string(record)?)?;
+            }
+            continue;
         }
-    } else if args.csv {
-        out.write_all(&csv(&records)?)?;
-    } else {
-        let zone = TimeZone::system();
-        writeln!(out, "{}", table::render(HEADER, records.iter().map(|it| row(it, &zone))))?;
+        let text = if args.csv { csv(&records)? } else { table(&records) };
+        let mut lines = text.split_inclusive('\n').skip(usize::from(first > 0));
+        lines.try_for_each(|line| out.write_all(line.as_bytes()))?;
     }
     Ok(out.flush()?)
+}
+
+fn table(records: &[Record]) -> String {
+    let zone = TimeZone::system();
+    table::render(HEADER, records.iter().map(|record| row(record, &zone))) + "\n"
 }
 
 const HEADER: &[&str] = &[
@@ -153,7 +168,7 @@ const COLUMNS: &[&str] = &[
     "measured_fraction.energy_joules", "partial", "simulated", "record_id",
 ];
 
-fn csv(records: &[Record]) -> Result<Vec<u8>> {
+fn csv(records: &[Record]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
     for record in records {
@@ -161,7 +176,7 @@ fn csv(records: &[Record]) -> Result<Vec<u8>> {
         let field = |column: &str| column.split('.').fold(&json, |value, key| &value[key]);
         writer.write_record(COLUMNS.iter().map(|column| cell(field(column))))?;
     }
-    Ok(writer.into_inner()?)
+    Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
 fn cell(value: &serde_json::Value) -> String {

@@ -292,3 +292,22 @@ def test_the_manuals_queries_sum_a_job_over_its_nodes(start_agent, start_prometh
     assert prometheus.query(f"({joules}) / sum({per_node})")[0].value == pytest.approx(1)
     assert [row.labels for row in prometheus.query(rate)].count({"workload": "1002"}) == 1
     assert {"pod_namespace": "training"} in [row.labels for row in prometheus.query(watts)]
+
+
+def test_a_large_ledger_is_listed_whole_in_little_memory(binary, tmp_path):
+    fixture = tools.ROOT / "tests/fixtures/ledger-v1/ledger/00000001.jsonl"
+    record = json.loads(fixture.read_text().splitlines()[1]) | {"name": "solver"}
+    ids = [f"{number:05}" for number in range(60_001)]
+    (tmp_path / "ledger").mkdir()
+    # More files than the soft limit allows to be open, and each has records from all over.
+    for number in range(100):
+        lines = (json.dumps(record | {"record_id": it, "workload": it}) for it in ids[number::100])
+        (tmp_path / f"ledger/{number:08}.jsonl").write_text("\n".join(lines) + "\n")
+    limits = ["prlimit", f"--data={100 << 20}", "--nofile=64:"]
+
+    def jobs(*args):
+        return tools.run(*limits, binary, "jobs", "--state-dir", tmp_path, *args).splitlines()
+
+    assert [json.loads(line)["workload"] for line in jobs("--json")] == ids
+    assert [line.split(",")[1] for line in jobs("--csv")] == ["workload", *ids]
+    assert [line.split()[1] for line in jobs()] == ["WORKLOAD", *ids]

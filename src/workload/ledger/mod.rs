@@ -63,14 +63,14 @@ impl Ledger {
         };
         let complain = &mut |message: String| warn!("{message}");
         let mut entries: Vec<Entry> = Vec::new();
-        read::lines(&folder.join(CHECKPOINT), complain, &mut |entry| entries.push(entry))?;
+        read::lines(&folder.join(CHECKPOINT), complain, &mut |entry, _| entries.push(entry))?;
         let mut mixed = entries.iter().any(|entry| entry.record.simulated != simulated);
         // An agent that was killed may have recorded a job that its checkpoint still lists.
         let mut recorded = HashSet::new();
         let revisions: HashMap<&str, u64> =
             entries.iter().map(|it| (it.record.record_id.as_str(), it.record.revision)).collect();
         for (_, path) in read::files(&folder)?.iter().rev().take(2) {
-            read::lines(path, complain, &mut |record: Record| {
+            read::lines(path, complain, &mut |record: Record, _| {
                 mixed |= record.simulated != simulated;
                 if revisions
                     .get(record.record_id.as_str())

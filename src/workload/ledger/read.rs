@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -16,23 +19,51 @@ use super::{CHECKPOINT, FOLDER};
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_COMPLAINTS: usize = 5;
 
+/// Where a line is. Its file stays open, so neither retention nor a new checkpoint can take it.
+pub(super) struct Bookmark {
+    file: Rc<File>,
+    offset: u64,
+    length: usize,
+}
+
+/// A record that has been found. A full ledger's records themselves would take over a gigabyte.
+pub struct Listed {
+    start: Timestamp,
+    workload: Box<str>,
+    id: Rc<str>,
+    line: Bookmark,
+}
+
+impl Listed {
+    pub fn load(&self) -> Result<Record> {
+        let mut line = vec![0; self.line.length];
+        let read = self.line.file.read_exact_at(&mut line, self.line.offset);
+        // The agent takes back a write that failed halfway.
+        let record = read.ok().and_then(|()| parse::<Record>(&line).ok()?);
+        let same = record.filter(|record| *record.record_id == *self.id);
+        same.context("the ledger changed while it was being read: try again")
+    }
+}
+
 /// The wanted records, running ones too, in the order of their starts.
-pub fn records(
+pub fn list(
     state_folder: &Path,
     wanted: impl Fn(&Record) -> bool,
     complain: &mut dyn FnMut(String),
-) -> Result<Vec<Record>> {
+) -> Result<Vec<Listed>> {
     let folder = state_folder.join(FOLDER);
     if state_folder.is_dir() && matches!(folder.try_exists(), Ok(false)) {
         complain(format!("{} has no ledger: only --workloads keeps one", state_folder.display()));
         return Ok(Vec::new());
     }
     // A revision that is not wanted still hides the earlier ones.
-    let mut newest: HashMap<String, (u64, Option<Box<Record>>)> = HashMap::new();
-    let mut keep = |record: Record| {
-        if newest.get(&record.record_id).is_none_or(|(revision, _)| record.revision >= *revision) {
-            let (id, revision) = (record.record_id.clone(), record.revision);
-            newest.insert(id, (revision, wanted(&record).then(|| Box::new(record))));
+    let mut newest: HashMap<Rc<str>, (u64, Option<Box<Listed>>)> = HashMap::new();
+    let mut keep = |record: Record, line: Bookmark| {
+        let id: Rc<str> = record.record_id.as_str().into();
+        if newest.get(&id).is_none_or(|(revision, _)| record.revision >= *revision) {
+            let (start, workload) = (record.start, record.workload.as_str().into());
+            let listed = || Box::new(Listed { start, workload, id: id.clone(), line });
+            newest.insert(id.clone(), (record.revision, wanted(&record).then(listed)));
         }
     };
     // First, because a job that ends meanwhile moves from here to the others.
@@ -40,9 +71,10 @@ pub fn records(
     for (_, path) in files(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
         lines(&path, complain, &mut keep)?;
     }
-    let mut records: Vec<Record> = newest.into_values().filter_map(|(_, it)| Some(*it?)).collect();
-    records.sort_by(|a, b| (a.start, &a.workload).cmp(&(b.start, &b.workload)));
-    Ok(records)
+    let mut listed: Vec<Listed> = newest.into_values().filter_map(|(_, it)| Some(*it?)).collect();
+    listed
+        .sort_unstable_by(|a, b| (a.start, &a.workload, &a.id).cmp(&(b.start, &b.workload, &b.id)));
+    Ok(listed)
 }
 
 /// The numbered files, oldest first.
@@ -63,25 +95,29 @@ pub(super) fn files(folder: &Path) -> io::Result<Vec<(u32, PathBuf)>> {
 pub(super) fn lines<T: DeserializeOwned>(
     path: &Path,
     complain: &mut dyn FnMut(String),
-    each: &mut dyn FnMut(T),
+    each: &mut dyn FnMut(T, Bookmark),
 ) -> Result<()> {
     let unreadable = || format!("cannot read {}", path.display());
-    let mut file = match File::open(path) {
+    let file = match File::open(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
-        other => BufReader::new(other.with_context(unreadable)?),
+        other => Rc::new(other.with_context(unreadable)?),
     };
-    let (mut line, mut skipped) = (Vec::new(), 0);
+    let mut reader = BufReader::new(&*file);
+    let (mut line, mut end, mut skipped) = (Vec::new(), 0, 0);
     for number in 1u64.. {
         line.clear();
-        let mut limited = file.by_ref().take(MAX_LINE_BYTES);
+        let mut limited = reader.by_ref().take(MAX_LINE_BYTES);
         if limited.read_until(b'\n', &mut line).with_context(unreadable)? == 0 {
             break;
         }
+        let bookmark = Bookmark { file: file.clone(), offset: end, length: line.len() };
+        end += line.len() as u64;
         if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
-            file.skip_until(b'\n').with_context(unreadable)?;
+            end += reader.skip_until(b'\n').with_context(unreadable)? as u64;
         }
         match parse(&line) {
-            Ok(value) => value.into_iter().for_each(&mut *each),
+            Ok(Some(value)) => each(value, bookmark),
+            Ok(None) => {}
             Err(problem) => {
                 skipped += 1;
                 if skipped <= MAX_COMPLAINTS {
