@@ -5,13 +5,18 @@ As root, on an otherwise idle machine:
     cargo build --release && tests/system/python benches/context_switch.py
 
 Two processes in two cgroups hand one CPU back and forth. Each round measures that unobserved,
-under the agent and under `perf stat --for-each-cgroup`, with the same events, given separately and
-as one group. The agent's own CPU time counts towards its cost; perf's does not.
+under the agent and under `perf stat --for-each-cgroup`. The agent's own CPU time counts towards its
+cost; perf's does not.
+
+The agent runs twice. In a cgroup namespace it always samples cgroup switches, as on a machine with
+systemd. Without one it samples every context switch if this machine has processes in the root
+cgroup.
 """
 
 import argparse
 import os
 import resource
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -20,8 +25,16 @@ import harness
 import tools
 
 EVENTS = "context-switches,cpu-migrations,page-faults,minor-faults,major-faults"
+# The agent gives each cgroup's CPU time and these five counts.
+PEERS = {
+    "perf": f"cpu-clock,{EVENTS}",
+    "as one group": f"{{cpu-clock,{EVENTS}}}",
+    "without cpu-clock": EVENTS,
+    "both": f"{{{EVENTS}}}",
+}
 CPU_SECONDS = "hwc_workload_cpu_seconds_total"
-ROUND_TRIPS = 100_000
+ROUND_TRIPS = 50_000
+AGENTS = {"namespaced": ["unshare", "--cgroup"], "plain": []}
 
 
 def cpu_nanoseconds(pid: int) -> int:
@@ -29,11 +42,13 @@ def cpu_nanoseconds(pid: int) -> int:
     return sum(int(thread.read_text().split()[0]) for thread in threads)
 
 
-def under_agent(binary: Path, top: Path, game: list[str | Path]) -> tuple[float, float]:
-    """Nanoseconds for each switch, and the share of the players' time whose samples were lost."""
+def under_agent(
+    prefix: list[str], binary: Path, top: Path, game: list[str | Path]
+) -> tuple[float, float]:
+    """Nanoseconds for each switch, and the unattributed time as a share of the players'."""
     with tempfile.TemporaryDirectory() as folder:
         agent = harness.Agent(
-            [binary, "--workloads", "slurm", "--path.cgroupfs", top], Path(folder)
+            [*prefix, binary, "--workloads", "slurm", "--path.cgroupfs", top], Path(folder)
         )
         try:
             agent.scrape()
@@ -60,23 +75,32 @@ def compare(binary: Path, program: Path, count: int, rounds: int) -> str:
         game: list[str | Path] = [*one_cpu, program, str(ROUND_TRIPS), *procs]
         names = ",".join(str(job.relative_to(cgroups.UNIFIED)) for job in jobs)
         perf = ["perf", "stat", "-a", "-o", "/dev/null", "--for-each-cgroup", names, "-e"]
-        results = []
+        times, losses = [], []
         for _ in range(rounds):
             alone = float(tools.run(*game))
-            ours, lost = under_agent(binary, top, game)
-            peers = [float(tools.run(*perf, events, *game)) for events in (EVENTS, f"{{{EVENTS}}}")]
-            results.append((alone, ours, *peers, -lost))
-    # Disturbance only ever adds time, so take the quickest round of each, and the worst loss.
-    alone, ours, separate, grouped, lost = map(min, zip(*results, strict=True))
-    added = ours - alone
-    beside = (f"{peer - alone:.0f} | {added / (peer - alone):.2f}" for peer in (separate, grouped))
-    return f"| {count} | {alone:.0f} | {added:.0f} | {' | '.join(beside)} | {-lost:.1%} |"
+            ours = [under_agent(prefix, binary, top, game) for prefix in AGENTS.values()]
+            peers = [float(tools.run(*perf, events, *game)) for events in PEERS.values()]
+            times.append((alone, *(time for time, _ in ours), *peers))
+            losses.append([lost for _, lost in ours])
+    # Disturbance adds time, but the quickest round is a matter of luck: take the lower quartile.
+    alone, *observed = (statistics.quantiles(column)[0] for column in zip(*times, strict=True))
+    added = [time - alone for time in observed]
+    rows = []
+    for at, name in enumerate(AGENTS):
+        beside = (f"{peer:.0f} ({added[at] / peer:.2f})" for peer in added[len(AGENTS) :])
+        lost = f"{max(of_round[at] for of_round in losses):.1%}"
+        rows.append(row(count, name, f"{alone:.0f}", f"{added[at]:.0f}", *beside, lost))
+    return "\n".join(rows)
+
+
+def row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--binary", type=Path, default=tools.ROOT / "target/release/hwc-exporter")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--cgroups", type=int, nargs="+", default=[1, 10, 100, 1000])
     options = parser.parse_args()
     tools.apt("linux-perf", "gcc")
@@ -85,8 +109,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "context_switch"
         tools.run("gcc", "-O2", "-Wall", "-o", program, Path(__file__).with_suffix(".c"))
-        print("| Cgroups | Switch, ns | Agent adds | perf | Ratio | perf, grouped | Ratio | Lost |")
-        print("|---" * 8 + "|")
+        header = ["Cgroups", "Agent", "Switch, ns", "Agent adds", *PEERS, "Unattributed"]
+        print(row(*header), row(*("---" for _ in header)), sep="\n")
         for count in options.cgroups:
             print(compare(options.binary, program, count, options.rounds), flush=True)
 
