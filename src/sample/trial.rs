@@ -20,31 +20,26 @@ const STEP: Duration = Duration::from_millis(5);
 const TURN: Duration = Duration::from_millis(10);
 /// Cycles or instructions per second of spinning: far below any CPU, far above a dead counter.
 const SLOWEST_CPU: f64 = 1e5;
+/// How often to start again because the thread has left the CPU that it was to load. Pinning it
+/// would let a real-time task stop it for good.
+const RESTARTS: u32 = 8;
 
 /// Adds to `refusals` what keeps the plan from working. Groups that are `proven` are not tried.
 pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut Refusals) {
-    let here = sched_getcpu() as u32;
-    let sampling_works = proven.iter().filter_map(Device::pmu_group).any(|group| group.by_cgroup);
-    let before = refusals.clone();
-    let mut trials: Vec<Vec<Trial>> = Vec::new();
-    for alike in representatives(plan, proven, here) {
-        // Rings count against a limit on locked memory that allows one for each CPU.
-        let mut opened = alike
-            .iter()
-            .map(|group| Trial::open(group, platform, !sampling_works))
-            .collect::<Vec<_>>();
-        if opened.iter().any(Result::is_ok) {
-            trials.push(opened.into_iter().flatten().collect());
-        } else if let Err(error) = opened.swap_remove(0) {
-            diagnose(alike[0], &error, plan, platform, refusals);
+    let (before, mut restarts) = (refusals.clone(), 0..RESTARTS);
+    let (here, mut trials, mut spun) = loop {
+        let here = sched_getcpu() as u32;
+        let trials = open_trials(plan, platform, proven, here, refusals);
+        if *refusals != before {
+            return;
         }
-    }
-    if *refusals != before {
-        return;
-    }
+        let spun = spin_on(here);
+        if !spun.is_zero() || restarts.next().is_none() {
+            break (here, trials, spun);
+        }
+    };
 
-    let moving = moving_sources(plan, proven);
-    let (mut spun, mut patience) = (spin_on(here), patience(plan));
+    let (moving, mut patience) = (moving_sources(plan, proven), patience(plan));
     let (unscheduled, still) = loop {
         trials.iter_mut().flatten().for_each(Trial::read);
         let never_ran = |alike: &&Vec<Trial>| alike.iter().all(|trial| trial.reading.running == 0);
@@ -68,6 +63,31 @@ pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut R
     if unscheduled.is_empty() {
         refuse_still(&still, plan, refusals);
     }
+}
+
+/// A set of which no group opens goes to `refusals` instead.
+fn open_trials<'a>(
+    plan: &'a Plan,
+    platform: &Platform,
+    proven: &[Device],
+    here: u32,
+    refusals: &mut Refusals,
+) -> Vec<Vec<Trial<'a>>> {
+    let sampling_works = proven.iter().filter_map(Device::pmu_group).any(|group| group.by_cgroup);
+    let mut trials = Vec::new();
+    for alike in representatives(plan, proven, here) {
+        // Rings count against a limit on locked memory that allows one for each CPU.
+        let mut opened = alike
+            .iter()
+            .map(|group| Trial::open(group, platform, !sampling_works))
+            .collect::<Vec<_>>();
+        if opened.iter().any(Result::is_ok) {
+            trials.push(opened.into_iter().flatten().collect());
+        } else if let Err(error) = opened.swap_remove(0) {
+            diagnose(alike[0], &error, plan, platform, refusals);
+        }
+    }
+    trials
 }
 
 /// Long enough for every group on the most crowded unit to have had its turn.
@@ -206,10 +226,51 @@ fn refuse_still(stillness: &Stillness, plan: &Plan, refusals: &mut Refusals) {
 mod tests {
     use std::sync::Arc;
 
+    use rustix::thread::{CpuSet, sched_setaffinity};
+
+    use super::counters::{Counters, Encoding};
     use super::*;
     use crate::agent::survey::survey;
     use crate::catalog::Catalog;
     use crate::host::Host;
+
+    /// Moves the caller to a CPU whenever it opens a group, as the scheduler may.
+    struct Moving(Arc<dyn Counters>, u32);
+
+    fn move_to(cpu: u32) {
+        let mut only = CpuSet::new();
+        only.set(cpu as usize);
+        sched_setaffinity(None, &only).unwrap();
+    }
+
+    impl Counters for Moving {
+        fn open(
+            &self,
+            cpu: u32,
+            events: &[Encoding],
+            by_cgroup: bool,
+        ) -> io::Result<Box<dyn counters::Group>> {
+            move_to(self.1);
+            self.0.open(cpu, events, by_cgroup)
+        }
+    }
+
+    #[test]
+    fn a_silent_core_pmu_is_found_even_if_the_trial_is_moved_to_another_cpu() {
+        let machine = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&machine, "extends: [turin]\npmus: {cpu: {silent_units: '0'}}\n").unwrap();
+        let (config, mut platform) =
+            crate::testing::simulated(machine.path().to_str().unwrap(), "");
+        let host = Arc::new(Host::read(&platform));
+        let profile = Catalog::built_in().unwrap().select(&host.cpu);
+        let cpus = crate::sample::allowed_cpus();
+        platform.counters = Arc::new(Moving(platform.counters.clone(), *cpus.first().unwrap()));
+        move_to(*cpus.last().unwrap());
+
+        let plan = survey(host, &profile, &config, false, &platform, &[]).plan;
+        let cycles = plan.outcomes.iter().find(|it| &*it.measurement == "cycles").unwrap();
+        assert_eq!(cycles.cause, Cause::not_counting());
+    }
 
     #[test]
     fn a_silent_unit_that_is_tried_alone_does_not_void_its_working_siblings() {
