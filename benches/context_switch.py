@@ -4,9 +4,10 @@ As root, on an otherwise idle machine:
 
     cargo build --release && tests/system/python benches/context_switch.py
 
-Two processes in two cgroups hand one CPU back and forth. Each round measures that unobserved,
-under the agent and under `perf stat --for-each-cgroup`. The agent's own CPU time counts towards its
-cost; perf's does not.
+Two processes in two cgroups hand one CPU back and forth, under the agent and under
+`perf stat --for-each-cgroup`. The agent's own CPU time counts towards its cost; perf's does not.
+A shared host's speed jumps by a quarter every few seconds, so each game is short, and is compared
+with an unobserved one right after it.
 
 The agent runs twice. In a cgroup namespace it always samples cgroup switches, as on a machine with
 systemd. Without one it samples every context switch if this machine has processes in the root
@@ -33,7 +34,7 @@ PEERS = {
     "both": f"{{{EVENTS}}}",
 }
 CPU_SECONDS = "hwc_workload_cpu_seconds_total"
-ROUND_TRIPS = 50_000
+ROUND_TRIPS = 20_000
 AGENTS = {"namespaced": ["unshare", "--cgroup"], "plain": []}
 
 
@@ -75,21 +76,25 @@ def compare(binary: Path, program: Path, count: int, rounds: int) -> str:
         game: list[str | Path] = [*one_cpu, program, str(ROUND_TRIPS), *procs]
         names = ",".join(str(job.relative_to(cgroups.UNIFIED)) for job in jobs)
         perf = ["perf", "stat", "-a", "-o", "/dev/null", "--for-each-cgroup", names, "-e"]
-        times, losses = [], []
-        for _ in range(rounds):
-            alone = float(tools.run(*game))
-            ours = [under_agent(prefix, binary, top, game) for prefix in AGENTS.values()]
-            peers = [float(tools.run(*perf, events, *game)) for events in PEERS.values()]
-            times.append((alone, *(time for time, _ in ours), *peers))
-            losses.append([lost for _, lost in ours])
-    # Disturbance adds time, but the quickest round is a matter of luck: take the lower quartile.
-    alone, *observed = (statistics.quantiles(column)[0] for column in zip(*times, strict=True))
-    added = [time - alone for time in observed]
+        unobserved: list[float] = []
+        slowdowns: dict[str, list[float]] = {name: [] for name in (*AGENTS, *PEERS)}
+        most_lost = dict.fromkeys(AGENTS, 0.0)
+        for name in list(slowdowns) * rounds:
+            if name in AGENTS:
+                observed, lost = under_agent(AGENTS[name], binary, top, game)
+                most_lost[name] = max(most_lost[name], lost)
+            else:
+                observed = float(tools.run(*perf, PEERS[name], *game))
+            unobserved.append(float(tools.run(*game)))
+            slowdowns[name].append(observed / unobserved[-1] - 1)
+    added = {name: statistics.median(of) for name, of in slowdowns.items()}
+    switch = f"{statistics.median(unobserved):.0f}"
     rows = []
-    for at, name in enumerate(AGENTS):
-        beside = (f"{peer:.0f} ({added[at] / peer:.2f})" for peer in added[len(AGENTS) :])
-        lost = f"{max(of_round[at] for of_round in losses):.1%}"
-        rows.append(row(count, name, f"{alone:.0f}", f"{added[at]:.0f}", *beside, lost))
+    for name in AGENTS:
+        beside = (f"{added[peer]:.0%} ({added[name] / added[peer]:.2f})" for peer in PEERS)
+        rows.append(
+            row(count, name, switch, f"{added[name]:.0%}", *beside, f"{most_lost[name]:.1%}")
+        )
     return "\n".join(rows)
 
 
@@ -100,7 +105,7 @@ def row(*cells: object) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--binary", type=Path, default=tools.ROOT / "target/release/hwc-exporter")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--cgroups", type=int, nargs="+", default=[1, 10, 100, 1000])
     options = parser.parse_args()
     tools.apt("linux-perf", "gcc")
