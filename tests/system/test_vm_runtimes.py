@@ -71,7 +71,7 @@ def build_image(folder):
 
 @pytest.fixture(scope="module")
 def node(binary, tmp_path_factory):
-    tools.apt("systemd", "dbus", *cluster.PACKAGES)
+    tools.apt("systemd", "dbus", "iptables", "libglib2.0-0", "libsubid4", *cluster.PACKAGES)
     packages = tools.debian("bookworm", "docker.io", "podman", "conmon")
     folder = tmp_path_factory.mktemp("guest")
     files = {"/boot.sh": build.HERE / "systemd.sh", "/image.tar": build_image(folder)}
@@ -111,8 +111,10 @@ def test_podman(node, driver):
 
 @pytest.mark.parametrize("driver", ["systemd", "cgroupfs"])
 def test_docker(node, driver):
-    options = f"--bridge=none --iptables=false -s vfs --exec-opt native.cgroupdriver={driver}"
-    node.run(f"systemd-run --unit=docker dockerd {options}")
+    settings = {"bridge": "none", "iptables": False, "storage-driver": "vfs"}
+    settings["exec-opts"] = [f"native.cgroupdriver={driver}"]
+    node.write("/etc/docker/daemon.json", json.dumps(settings))
+    node.run("systemd-run --unit=docker dockerd")
     node.eventually("docker load --input /guest/image.tar")
     container = run_container(node, "docker")
     node.run("systemctl stop docker")
@@ -168,7 +170,7 @@ def test_pods_of_every_class(node, kubelet, runtime, layout):
     try:
         node.eventually("ctr --namespace=k8s.io images import /guest/image.tar")
         program = cluster.programs() / "kubelet"
-        node.run(f"systemd-run --unit=kubelet {program} --config=/run/kubelet.json")
+        node.run(f"systemd-run --unit=kubelet /host{program} --config=/run/kubelet.json")
         for name in names:
             log = f"/var/log/pods/physics_{name}-node1_*/work/0.log"
             output = node.eventually(f"grep usage_usec {log}")

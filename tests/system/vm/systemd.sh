@@ -1,6 +1,7 @@
 #!/bin/sh
 # Boots this machine's systemd in a guest, as PID 1 of new namespaces. Its root is the host's,
-# with more packages laid over it and changes kept in memory.
+# with more packages laid over it and changes kept in memory. The guest's own files are at
+# /guest, and all of the host's at /host.
 #
 #   systemd.sh UNPACKED_PACKAGES
 set -eu
@@ -17,8 +18,9 @@ overlay "/host$1/usr:/host/usr" /new/usr
 for place in dev sys; do mount -o rbind /$place /new/$place; done
 for place in run tmp var/lib var/log; do mount -t tmpfs -o mode=755 $place /new/$place; done
 mount -t proc proc /new/proc
-mkdir -p /new/guest /new/dev/pts /new/dev/shm
+mkdir -p /new/guest /new/host /new/dev/pts /new/dev/shm
 mount -o bind / /new/guest
+mount -o bind /host /new/host
 # A runtime cannot change the root of a container from inside a mere chroot.
 cd /new
 mount -o move . /
