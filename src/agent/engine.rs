@@ -124,7 +124,9 @@ impl Engine {
         };
         for (id, group) in ids.into_iter().zip(plan.groups) {
             match id {
-                Some(id) => self.totals.follow(id, group.feeds, sampled(&group.device), now, wall),
+                Some(id) => {
+                    self.totals.follow(id, group.feeds, group.device.sampled_cpu(), now, wall)
+                }
                 None => self.open_group(place(&group.device), group, platform, missed_since, wall),
             }
         }
@@ -170,11 +172,11 @@ impl Engine {
         let id = self.next_id;
         self.next_id += 1;
         let slot = sample::open(&device, platform).map(|group| {
-            let mut slot = Slot::new(id, group, sampled(&device).is_some());
+            let mut slot = Slot::new(id, group, device.sampled_cpu().is_some());
             slot.read(false);
             slot
         });
-        self.totals.follow(id, feeds, sampled(&device), missed_since(&device), wall);
+        self.totals.follow(id, feeds, device.sampled_cpu(), missed_since(&device), wall);
         let added = slot.and_then(|mut slot| {
             slot.collect(&mut |id, readout| self.totals.record(id, readout));
             self.readers.add(placement, slot)
@@ -184,11 +186,6 @@ impl Engine {
         }
         self.open.insert(id, (device, placement));
     }
-}
-
-/// The CPU whose cgroup switches a group samples.
-fn sampled(device: &Device) -> Option<u32> {
-    device.pmu_group().filter(|group| group.by_cgroup).map(|group| group.cpu)
 }
 
 fn cpu_of(device: &Device) -> Option<u32> {

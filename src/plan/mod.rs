@@ -129,6 +129,11 @@ impl Device {
             _ => None,
         }
     }
+
+    /// The CPU whose cgroup switches it samples.
+    pub fn sampled_cpu(&self) -> Option<u32> {
+        self.pmu_group().filter(|group| group.by_cgroup).map(|group| group.cpu)
+    }
 }
 
 impl Plan {

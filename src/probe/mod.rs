@@ -114,10 +114,7 @@ impl Report {
             cpus: host.cpus.len(),
             isolated: host.isolated.iter().copied().collect(),
         };
-        let rings = plan
-            .groups
-            .iter()
-            .filter(|group| group.device.pmu_group().is_some_and(|group| group.by_cgroup));
+        let rings = plan.groups.iter().filter(|group| group.device.sampled_cpu().is_some());
         let kinds = host.pmus.chunk_by(|a, b| a.kind() == b.kind());
         let measurements = measurements(plan);
         let machine = Machine {

@@ -73,7 +73,7 @@ fn open_trials<'a>(
     here: u32,
     refusals: &mut Refusals,
 ) -> Vec<Vec<Trial<'a>>> {
-    let sampling_works = proven.iter().filter_map(Device::pmu_group).any(|group| group.by_cgroup);
+    let sampling_works = proven.iter().any(|device| device.sampled_cpu().is_some());
     let mut trials = Vec::new();
     for alike in representatives(plan, proven, here) {
         // Rings count against a limit on locked memory that allows one for each CPU.
