@@ -1,29 +1,22 @@
 //! A Prometheus and OpenTelemetry exporter for hardware counters. See `docs/architecture.md`.
 
+mod accounting;
 mod agent;
-mod capture;
-mod catalog;
 mod cli;
 mod config;
 mod control;
-mod discovery;
 mod export;
-mod gpu;
-mod host;
-mod metrics;
-mod plan;
-mod platform;
-mod probe;
-mod sample;
+mod hardware;
+mod ledger;
+mod model;
+mod os;
+mod reports;
 mod simulate;
-mod table;
+mod sources;
 #[cfg(test)]
 mod testing;
-mod top;
-mod totals;
 mod verify;
-mod workload;
-mod yaml;
+mod workloads;
 
 fn main() -> std::process::ExitCode {
     cli::run()

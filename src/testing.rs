@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use proptest::test_runner::{self, RngSeed};
 
 use crate::config::Config;
-use crate::host::files::Files;
-use crate::platform::Platform;
+use crate::os::files::Files;
+use crate::os::platform::Platform;
 
 /// The same cases on every run. To fuzz, set `PROPTEST_CASES` and `PROPTEST_RNG_SEED`.
 pub fn seeded() -> test_runner::Config {
@@ -22,9 +22,9 @@ pub fn seeded() -> test_runner::Config {
 
 /// A built-in machine, under a config given as YAML.
 pub fn simulated(machine: &str, config: &str) -> (Config, Platform) {
-    let config = crate::yaml::parse::<Option<Config>>(config).unwrap().unwrap_or_default();
+    let config = crate::config::yaml::parse::<Option<Config>>(config).unwrap().unwrap_or_default();
     let config = Config { simulate: Some(machine.to_owned()), ..config };
-    let platform = Platform::open(&config).unwrap();
+    let platform = crate::agent::open_platform(&config).unwrap();
     (config, platform)
 }
 

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::survey::Survey;
+use crate::accounting::{Bursts, Totals};
 use crate::config::{self, Config};
-use crate::gpu::Gpus;
-use crate::host::Host;
-use crate::host::cpu_list::CpuList;
-use crate::metrics::{Series, Snapshot, Value};
-use crate::plan::{Device, Group};
-use crate::platform::Platform;
-use crate::sample::{self, Placement, Readers, Slot};
-use crate::totals::{Bursts, Totals};
-use crate::workload::Accounting;
+use crate::hardware::host::Host;
+use crate::hardware::plan::{Device, Group};
+use crate::model::cpu_list::CpuList;
+use crate::model::{Series, Snapshot, Value};
+use crate::os::platform::Platform;
+use crate::sources::amd_gpu::Gpus;
+use crate::sources::perf::{self, Placement, Readers, Slot};
+use crate::workloads::Accounting;
 
 /// Scrapes within this time share a snapshot, so the endpoint is no fast power oracle.
 const REUSE: Duration = Duration::from_millis(100);
@@ -171,7 +171,7 @@ impl Engine {
     ) {
         let id = self.next_id;
         self.next_id += 1;
-        let slot = sample::open(&device, platform).map(|group| {
+        let slot = perf::open(&device, platform).map(|group| {
             let mut slot = Slot::new(id, group, device.sampled_cpu().is_some());
             slot.read(false);
             slot
@@ -199,7 +199,7 @@ fn placer(
     platform: &Platform,
 ) -> impl Fn(&Device) -> Placement + use<> {
     let mut pinnable: CpuList = host.cpus.iter().map(|cpu| cpu.id).collect();
-    let allowed = sample::allowed_cpus();
+    let allowed = crate::os::threads::allowed_cpus();
     pinnable.0.retain(|cpu| {
         config.sampling.readers == config::Readers::Pinned
             && !host.isolated.contains(cpu)

@@ -1,7 +1,6 @@
 //! The running agent: refreshes on demand, and a supervisor that keeps the plan current.
 
 mod engine;
-mod footprint;
 mod supervisor;
 pub mod survey;
 #[cfg(test)]
@@ -17,13 +16,14 @@ use engine::Engine;
 use parking_lot::Mutex;
 use supervisor::Supervisor;
 
-use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::gpu::Gpus;
-use crate::metrics::Snapshot;
-use crate::platform::Platform;
-use crate::sample::spawn_vital;
-use crate::workload::Accounting;
+use crate::hardware::catalog::Catalog;
+use crate::model::Snapshot;
+use crate::os::clock::Clock;
+use crate::os::platform::Platform;
+use crate::os::threads::spawn_vital;
+use crate::sources::amd_gpu::Gpus;
+use crate::workloads::Accounting;
 
 /// Long enough for every multiplexed group to have had its turn.
 const WARM_UP: Duration = Duration::from_millis(50);
@@ -60,7 +60,6 @@ impl Agent {
         let agent = Arc::downgrade(self);
         let ticker = spawn_vital("hwc-tick".into(), 2 << 20, move || tick(&agent))?;
         let _ = self.ticker.set(ticker.thread().clone());
-        footprint::shed();
         Ok(())
     }
 
@@ -94,7 +93,6 @@ impl Agent {
         engine.accounting.iter_mut().for_each(|accounting| accounting.reload(config));
         engine.gpus.iter_mut().for_each(|gpus| gpus.rescan(config));
         self.ticker.get().inspect(|ticker| ticker.unpark());
-        footprint::shed();
         Ok(())
     }
 
@@ -130,6 +128,14 @@ impl Agent {
             .filter(|_| engine.totals.setbacks != setbacks)
             .inspect(|ticker| ticker.unpark());
         result
+    }
+}
+
+/// The machine to measure: this one, unless the config asks for a simulated one.
+pub fn open_platform(config: &Config) -> Result<Platform> {
+    match &config.simulate {
+        Some(machine) => crate::simulate::platform(machine, config, Clock::default()),
+        None => Ok(Platform::real(&config.path)),
     }
 }
 

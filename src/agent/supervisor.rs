@@ -10,13 +10,13 @@ use tracing::{info, warn};
 use super::engine::Engine;
 use super::survey::survey;
 use super::watch::Watch;
-use crate::catalog::measurement::MEMORY_IO;
-use crate::catalog::profile::Profile;
-use crate::catalog::{Catalog, GENERIC};
 use crate::config::Config;
-use crate::host::Host;
-use crate::plan::{Cause, Reason};
-use crate::platform::Platform;
+use crate::hardware::catalog::profile::Profile;
+use crate::hardware::catalog::{Catalog, GENERIC};
+use crate::hardware::host::Host;
+use crate::hardware::plan::{Cause, Reason};
+use crate::model::measurement::MEMORY_IO;
+use crate::os::platform::Platform;
 
 /// Energy registers must be read more often than they wrap, whatever the interval.
 const LONGEST_TICK: Duration = Duration::from_secs(60);

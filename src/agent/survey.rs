@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use crate::os::limits::raise_descriptor_limit;
 
-use crate::catalog::profile::Profile;
 use crate::config::Config;
-use crate::host::Host;
-use crate::plan::{Device, Plan, Refusals, Request, descriptors};
-use crate::platform::Platform;
-use crate::sample::trial;
+use crate::hardware::catalog::profile::Profile;
+use crate::hardware::host::Host;
+use crate::hardware::plan::{Device, Plan, Refusals, Request, descriptors};
+use crate::os::platform::Platform;
+use crate::sources::perf::trial;
 
 pub struct Survey {
     pub host: Arc<Host>,
@@ -42,12 +42,4 @@ pub fn survey(
         }
         tracing::debug!(?refusals, "planning again");
     }
-}
-
-/// Raises the soft limit on open files to the hard one, and returns what is then in force.
-pub fn raise_descriptor_limit() -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    let in_force = if raised.is_ok() { limit.maximum } else { limit.current };
-    in_force.map_or(usize::MAX, |limit| limit as usize)
 }

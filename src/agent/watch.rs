@@ -4,10 +4,11 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use super::survey::raise_descriptor_limit;
-use crate::host::{self, cpu_list::CpuList};
-use crate::platform::Platform;
-use crate::sample::allowed_cpus;
+use crate::hardware::host;
+use crate::model::cpu_list::CpuList;
+use crate::os::limits::raise_descriptor_limit;
+use crate::os::platform::Platform;
+use crate::os::threads::allowed_cpus;
 
 /// The host is looked at no more often than this, and thoroughly no less often than that.
 const GLANCE: Duration = Duration::from_millis(900);

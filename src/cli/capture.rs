@@ -6,9 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::capture;
 use crate::config::Config;
-use crate::platform::Platform;
+use crate::hardware::capture;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<()> {
-    let text = capture::record(&Platform::open(config)?);
+    let text = capture::record(&crate::agent::open_platform(config)?);
     match args.file.filter(|file| file.as_os_str() != "-") {
         Some(file) => {
             fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::flags::Flags;
-use crate::catalog::Catalog;
 use crate::export;
+use crate::hardware::catalog::Catalog;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,9 +8,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::discovery::{self, Pmus, Table};
-use crate::platform::Platform;
-use crate::table;
+use crate::hardware::discovery::{self, Pmus, Table};
+use crate::reports::table;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +58,7 @@ impl Row<'_> {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<()> {
-    let files = Platform::open(config)?.files;
+    let files = crate::agent::open_platform(config)?.files;
     let tables = match &args.table {
         Some(path) => vec![(path.display().to_string(), discovery::load(path)?)],
         None => discovery::read_all(&*files)?,

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::config::Follow;
 use crate::config::{Config, Detail, LogFormat, LogLevel};
-use crate::{export, workload};
+use crate::export;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Agent options", about = None, long_about = None)]
@@ -45,7 +46,7 @@ pub struct Flags {
         value_name = "KIND,…",
         value_delimiter = ','
     )]
-    workloads: Option<Vec<workload::Follow>>,
+    workloads: Option<Vec<Follow>>,
 
     /// How finely core figures are exported [default: socket]
     #[arg(long, env = "HWC_DETAIL", global = true)]

@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::gpu::kernels::{CodeObject, Kernel, Target};
-use crate::platform::Platform;
-use crate::{gpu, table};
+use crate::hardware::gpu_kernels::{CodeObject, Kernel, Target};
+use crate::os::platform::Platform;
+use crate::reports::table;
+use crate::sources::amd_gpu;
 
 const LINE_WIDTH: usize = 100;
 
@@ -32,7 +33,8 @@ struct Line<'a> {
 
 pub fn list(args: Args, config: &Config) -> Result<()> {
     let object = CodeObject::load(&args.file).with_context(|| args.file.display().to_string())?;
-    let (matches_local_gpu, verdict) = compare(object.target, &Platform::open(config)?);
+    let (matches_local_gpu, verdict) =
+        compare(object.target, &crate::agent::open_platform(config)?);
     let mut out = io::stdout().lock();
     if !args.json {
         writeln!(out, "Built for {}. {}", object.target.name, table::printable(&verdict))?;
@@ -57,7 +59,7 @@ pub fn list(args: Args, config: &Config) -> Result<()> {
 fn compare(target: Target, platform: &Platform) -> (Option<bool>, String) {
     let mut fits = Vec::new();
     let mut gpus = Vec::new();
-    for (address, device) in gpu::find_devices(&*platform.files) {
+    for (address, device) in amd_gpu::find_devices(&*platform.files) {
         let chip = device.gfx_target.as_deref();
         fits.push(chip.map(|chip| target.runs_on(chip)));
         gpus.push(format!("{address} is {}", chip.unwrap_or("not in the KFD topology")));

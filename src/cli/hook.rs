@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::jobs::{figure, remarks};
 use crate::config::Config;
-use crate::host::cpu_list::CpuList;
-use crate::table::printable;
-use crate::workload::hooks::{Notice, Stage};
-use crate::workload::ledger::record::Record;
+use crate::model::cpu_list::CpuList;
+use crate::model::record::Record;
+use crate::reports::table::printable;
+use crate::workloads::hooks::{Notice, Stage};
 
 #[derive(clap::Args)]
 pub struct Args {

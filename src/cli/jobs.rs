@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
-use crate::agent::survey::raise_descriptor_limit;
 use crate::config::Config;
-use crate::control::state;
-use crate::table;
-use crate::workload::ledger::read::{self, Listed};
-use crate::workload::ledger::record::Record;
+use crate::ledger::read::{self, Listed};
+use crate::model::record::Record;
+use crate::os::limits::raise_descriptor_limit;
+use crate::os::state_folder;
+use crate::reports::table;
 
 /// This bounds the memory, which `kubectl exec` shares with the agent.
 const RECORDS_AT_ONCE: usize = 2000;
@@ -77,7 +77,7 @@ fn time(text: &str) -> Result<Timestamp, String> {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<()> {
-    let folder = state::folder_for_client(config)?;
+    let folder = state_folder::folder_for_client(config)?;
     let complain = &mut |message: String| {
         let _ = writeln!(io::stderr(), "hwc-exporter: {}", table::printable(&message));
     };

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::config::Config;
 use crate::control::{self, Request};
-use crate::table::printable;
+use crate::reports::table::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

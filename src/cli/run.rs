@@ -9,13 +9,12 @@ use crate::agent::Agent;
 use crate::config::Config;
 use crate::control::Control;
 use crate::export;
-use crate::platform::Platform;
 
 pub fn run(flags: Flags) -> Result<()> {
     let config = flags.config()?;
     logging::start(&config.log);
     export::check(&config)?;
-    let agent = Agent::new(&config, Platform::open(&config)?)?;
+    let agent = Agent::new(&config, crate::agent::open_platform(&config)?)?;
     let (pausable, scraped, reloaded) = (agent.clone(), agent.clone(), agent.clone());
     let _control = Control::start(&config, move |paused| pausable.set_paused(paused))?;
     agent.start()?;

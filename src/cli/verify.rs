@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::config::Config;
-use crate::platform::Platform;
-use crate::table;
+use crate::os::platform::Platform;
+use crate::reports::table;
 use crate::verify::{self, Check, Effort, Finding, Verdict};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ const HEADER: &[&str] =
     &["MEASUREMENT", "KERNEL", "CPU", "EXPECTED", "MEASURED", "ERROR", "TOLERANCE", "RESULT"];
 
 pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
-    let platform = Platform::open(config)?;
+    let platform = crate::agent::open_platform(config)?;
     let (findings, summary) = if platform.simulated {
         let why = "a simulated machine's counters cannot see real work. Leave out --simulate.";
         (Vec::new(), format!("Nothing is proven, not measurable here: {why}"))

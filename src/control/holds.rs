@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::state;
+use crate::os::state_folder;
 
 /// Three times this, the longest encoding, is still a file name.
 const MAX_NAME_BYTES: usize = 80;
@@ -44,8 +44,8 @@ impl Holds {
     }
 
     pub fn store(&self, name: &str, boot_id: &str) -> io::Result<()> {
-        state::create_folder(&self.0)?;
-        state::private().truncate(true).open(self.file(name))?.write_all(boot_id.as_bytes())
+        state_folder::create_folder(&self.0)?;
+        state_folder::private().truncate(true).open(self.file(name))?.write_all(boot_id.as_bytes())
     }
 
     /// Whether there was such a hold.

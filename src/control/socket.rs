@@ -16,7 +16,7 @@ use rustix::net::{Shutdown, shutdown, sockopt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::sample::spawn_vital;
+use crate::os::threads::spawn_vital;
 
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 const CLIENT_PATIENCE: Duration = Duration::from_secs(2);

@@ -25,7 +25,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
 use super::trust::{self, Authorities, ServerCheck};
-use crate::yaml::read_text;
+use crate::config::yaml::read_text;
 
 const AGENT: &str = concat!("hwc-exporter/", env!("CARGO_PKG_VERSION"));
 

@@ -1,6 +1,6 @@
 //! A snapshot in Prometheus's two text formats.
 
-use crate::metrics::{Histogram, Kind, Snapshot, Value};
+use crate::model::{Histogram, Kind, Snapshot, Value};
 
 const USUAL_LINE_BYTES: usize = 128;
 
@@ -74,7 +74,7 @@ mod tests {
     use expect_test::expect;
 
     use super::*;
-    use crate::metrics::{Family, Series};
+    use crate::model::{Family, Series};
 
     #[test]
     fn both_formats_hold_every_kind_and_keep_labels_as_text() {

@@ -21,7 +21,7 @@ use tokio::task::{LocalSet, spawn_blocking};
 use tracing::{error, info};
 
 use crate::config::Config;
-use crate::metrics::Snapshot;
+use crate::model::Snapshot;
 pub use otlp::OtlpSettings;
 pub use web::{DEFAULT_PORT, WebFlags, WebSettings};
 

@@ -12,7 +12,7 @@ use super::load::Rate;
 use super::topology::Place;
 use super::unit::{EventId, Unit};
 use super::workloads::ROOT_CGROUP;
-use crate::sample::counters::{Counters, Encoding, Group, Reading, Switch};
+use crate::os::counters::{Counters, Encoding, Group, Reading, Switch};
 
 const PERF_TYPE_HARDWARE: u32 = 0;
 const GENERIC_CYCLES: u64 = 0;
@@ -90,7 +90,13 @@ impl SimulatedCounters {
 }
 
 impl Counters for SimulatedCounters {
-    fn open(&self, cpu: u32, events: &[Encoding], by_cgroup: bool) -> io::Result<Box<dyn Group>> {
+    fn open(
+        &self,
+        cpu: u32,
+        events: &[Encoding],
+        ring_bytes: Option<usize>,
+    ) -> io::Result<Box<dyn Group>> {
+        let by_cgroup = ring_bytes.is_some();
         let world = &self.world;
         let place = *world.places.get(cpu as usize).ok_or(Errno::INVAL)?;
         let decoded = events.iter().map(|encoding| self.decode(&place, encoding));
@@ -204,7 +210,13 @@ impl Group for SimulatedGroup {
     fn take_switches(&mut self, up_to: u64, take: &mut dyn FnMut(Switch)) {
         let Some(switches) = &mut self.switches else { return };
         while let Some((cgroup, at)) = switches.pop_front_if(|(_, at)| at.switches <= up_to) {
-            take(Switch { cgroup, number: at.switches, running: at.running, values: &at.values });
+            take(Switch {
+                cgroup,
+                number: at.switches,
+                enabled: at.enabled,
+                running: at.running,
+                values: &at.values,
+            });
         }
     }
 }

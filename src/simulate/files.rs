@@ -9,8 +9,8 @@ use super::load::Rate;
 use super::machine::{Machine, Zone};
 use super::topology::{Scope, members};
 use super::unit::Unit;
-use crate::host::cpu_list::CpuList;
-use crate::host::files::{Files, Tree};
+use crate::model::cpu_list::CpuList;
+use crate::os::files::{Files, Tree};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 const STAT: &str = "/proc/stat";

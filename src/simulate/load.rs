@@ -4,25 +4,27 @@ use std::f64::consts::TAU;
 use std::time::Instant;
 
 use super::machine::Pattern;
+use crate::os::clock::Clock;
 
 const MEAN: f64 = 0.6;
 /// Height and period in seconds. The heights keep the load between 0.2 and 1.
 const WAVES: [(f64, f64); 4] = [(0.2, 420.0), (0.1, 97.0), (0.05, 23.0), (0.04, 3.1)];
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Load {
+    clock: Clock,
     pattern: Pattern,
     start: Instant,
 }
 
 impl Load {
-    pub fn new(pattern: Pattern) -> Load {
-        Load { pattern, start: Instant::now() }
+    pub fn new(pattern: Pattern, clock: Clock) -> Load {
+        Load { pattern, start: clock.now(), clock }
     }
 
     /// Seconds since the machine started.
     pub fn now(&self) -> f64 {
-        self.start.elapsed().as_secs_f64()
+        self.clock.since(self.start).as_secs_f64()
     }
 
     /// The seconds of full load that equal a socket's load between two times.
@@ -58,7 +60,7 @@ mod tests {
 
     #[test]
     fn the_load_varies_and_adds_up() {
-        let load = Load::new(Pattern::Varying);
+        let load = Load::new(Pattern::Varying, Clock::default());
         let seconds: Vec<f64> = (0..600).map(|t| load.busy(1, t.into(), (t + 1).into())).collect();
         assert!(seconds.iter().all(|busy| (0.2..1.0).contains(busy)));
         assert!(seconds.iter().any(|busy| *busy < 0.4) && seconds.iter().any(|busy| *busy > 0.8));

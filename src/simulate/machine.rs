@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 use super::inherit::{merge, without_nulls};
 use super::processor::Processor;
 use super::topology::{Scope, Topology};
-use crate::host::cpu_list::CpuList;
-use crate::yaml;
+use crate::config::yaml;
+use crate::model::cpu_list::CpuList;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/machines");
 const MAX_WORKLOADS: u32 = 10_000;

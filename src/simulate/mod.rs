@@ -18,7 +18,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::config::Config;
-use crate::platform::Platform;
+use crate::os::clock::Clock;
+use crate::os::platform::Platform;
 use machine::Machine;
 
 const DEFAULT_WORKLOADS: u32 = 8;
@@ -33,17 +34,17 @@ struct World {
 }
 
 /// `name` is a built-in machine's, or the path of a machine file.
-pub fn platform(name: &str, config: &Config) -> Result<Platform> {
-    start(Machine::load(name)?, config).with_context(|| format!("machine {name}"))
+pub fn platform(name: &str, config: &Config, clock: Clock) -> Result<Platform> {
+    start(Machine::load(name)?, config, clock).with_context(|| format!("machine {name}"))
 }
 
-fn start(mut machine: Machine, config: &Config) -> Result<Platform> {
+fn start(mut machine: Machine, config: &Config, clock: Clock) -> Result<Platform> {
     let places = machine.topology.places()?;
     let slots = machine.workloads.unwrap_or(DEFAULT_WORKLOADS);
     let world = Arc::new(World {
         units: unit::units(std::mem::take(&mut machine.pmus), machine.topology.sockets.into())?,
         nmi_watchdog: machine.nmi_watchdog,
-        load: load::Load::new(machine.load),
+        load: load::Load::new(machine.load, clock.clone()),
         workloads: workloads::Workloads::new(&config.workloads.kinds, slots, places.len()),
         places,
     });
@@ -52,6 +53,7 @@ fn start(mut machine: Machine, config: &Config) -> Result<Platform> {
         counters: Arc::new(counters::SimulatedCounters::new(world)),
         cpuid: machine.cpu.cpuid()?,
         tsc_hz: machine.cpu.midr.is_none().then_some(processor::TSC_HZ),
+        clock,
         simulated: true,
     })
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::catalog::event::parse_number;
-use crate::host::cpuid::Cpuid;
+use crate::config::event::parse_number;
+use crate::os::cpuid::Cpuid;
 
 pub const TSC_HZ: f64 = 2.5e9;
 const EXTENDED: u32 = 0x8000_0000;

@@ -4,21 +4,21 @@ use proptest::prelude::*;
 use rustix::io::Errno;
 
 use super::*;
-use crate::sample::counters::{Encoding, Group, Reading};
+use crate::os::counters::{Encoding, Group, Reading};
 
 const ZEN_CYCLES: u64 = 0x76;
 const ZEN_FLOPS: u64 = 0x0f03;
 
 fn steady(name: &str) -> Platform {
     let machine = Machine::parse(&format!("extends: {name}\nload: steady")).unwrap();
-    start(machine, &Config::default()).unwrap()
+    start(machine, &Config::default(), Clock::default()).unwrap()
 }
 
 fn open(on: &Platform, pmu: &str, cpu: u32, configs: &[u64]) -> Result<Box<dyn Group>, Errno> {
     let pmu_type = on.files.value(&format!("/sys/bus/event_source/devices/{pmu}/type")).unwrap();
     let encode = |config: &u64| Encoding { pmu_type, config: [*config, 0, 0, 0] };
     let events: Vec<Encoding> = configs.iter().map(encode).collect();
-    on.counters.open(cpu, &events, false).map_err(|error| Errno::from_io_error(&error).unwrap())
+    on.counters.open(cpu, &events, None).map_err(|error| Errno::from_io_error(&error).unwrap())
 }
 
 /// The share of the time that a group runs from now on, and its first event's rate meanwhile.
@@ -91,7 +91,7 @@ proptest! {
              l3s: {l3s}, small_cores: {small}}}\npmus: {{x: {{scope: one_socket, units: {units}, \
              format: {{f: '{format}'}}, events: {{e: {{config: 0, rate: {rate}}}}}}}}}"
         );
-        if let Ok(platform) = Machine::parse(&text).and_then(|m| start(m, &Config::default())) {
+        if let Ok(platform) = Machine::parse(&text).and_then(|m| start(m, &Config::default(), Clock::default())) {
             let mut group = open(&platform, &format!("x_{units}"), 0, &[0]).unwrap();
             group.read(&mut Reading::default()).unwrap();
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::host::cpu_list::CpuList;
+use crate::model::cpu_list::CpuList;
 
 const MAX_CPUS: u64 = 8192;
 

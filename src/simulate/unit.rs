@@ -8,7 +8,7 @@ use super::load::Rate;
 use super::machine::{Event, Pmu, RateUnit};
 use super::processor::TSC_HZ;
 use super::topology::{Place, Scope};
-use crate::host::cpu_list::CpuList;
+use crate::model::cpu_list::CpuList;
 
 const PERF_TYPE_SOFTWARE: u32 = 1;
 const PERF_TYPE_RAW: u32 = 4;

@@ -2,8 +2,8 @@
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::host::files::Tree;
-use crate::workload::Follow;
+use crate::config::Follow;
+use crate::os::files::Tree;
 
 pub const ROOT_CGROUP: u64 = 1;
 const SYSTEM_CGROUP: u64 = 2;

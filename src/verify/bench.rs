@@ -11,9 +11,9 @@ use super::checks::{Check, Role, Work};
 use super::judge::{Finding, Observation, Verdict};
 use super::kernels::{Buffer, LINE_BYTES, ROUNDS};
 use crate::agent::Agent;
-use crate::host::files::Files;
-use crate::metrics::{Family, Sample, Snapshot, Value};
-use crate::platform::Platform;
+use crate::model::{Family, Sample, Snapshot, Value};
+use crate::os::files::Files;
+use crate::os::platform::Platform;
 
 /// Another program's burst spoils one attempt; a wrong profile spoils them all.
 const ATTEMPTS: usize = 3;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::kernels::{self, Arithmetic, LINE_BYTES};
-use crate::catalog::measurement::MEMORY_IO;
-use crate::host::{Cpu, Host, Reach};
-use crate::metrics::{Family, Series};
-use crate::platform::Platform;
-use crate::sample::allowed_cpus;
+use crate::hardware::host::{Cpu, Host, Reach};
+use crate::model::measurement::MEMORY_IO;
+use crate::model::{Family, Series};
+use crate::os::platform::Platform;
+use crate::os::threads::allowed_cpus;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Work {

@@ -13,8 +13,8 @@ use super::checks::Work;
 use super::judge::Observation;
 use super::kernels::{Precision, SCALAR_INSTRUCTIONS_PER_ROUND};
 use super::*;
-use crate::host::Cpu;
-use crate::sample::counters::{Counters, Encoding, Group, Reading};
+use crate::hardware::host::Cpu;
+use crate::os::counters::{Counters, Encoding, Group, Reading};
 
 struct Silicon {
     host: Host,
@@ -63,7 +63,7 @@ impl Silicon {
 struct SiliconCounters(Arc<Silicon>);
 
 impl Counters for SiliconCounters {
-    fn open(&self, cpu: u32, events: &[Encoding], _: bool) -> io::Result<Box<dyn Group>> {
+    fn open(&self, cpu: u32, events: &[Encoding], _: Option<usize>) -> io::Result<Box<dyn Group>> {
         let cpu = *self.0.host.cpus.iter().find(|known| known.id == cpu).unwrap();
         Ok(Box::new(Open(Arc::clone(&self.0), cpu, events.to_vec(), Instant::now())))
     }
@@ -105,9 +105,9 @@ fn verify(
         std::fs::write(folder.path().join("site.yaml"), profile).unwrap();
     }
 
-    let mut platform = crate::simulate::platform(machine, &config).unwrap();
+    let mut platform = crate::simulate::platform(machine, &config, Default::default()).unwrap();
     let host = Host::read(&platform);
-    let with_type = |pmu: &crate::host::Pmu| {
+    let with_type = |pmu: &crate::hardware::host::Pmu| {
         let path = format!("/sys/bus/event_source/devices/{}/type", pmu.name);
         (platform.files.value(&path).unwrap(), pmu.name.clone())
     };

@@ -12,7 +12,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 };
 use opentelemetry_proto::tonic::resource::v1::Resource;
 
-use crate::metrics::{Family, Kind, Sample, Snapshot, Value};
+use crate::model::{Family, Kind, Sample, Snapshot, Value};
 
 /// Keeps a request well under the 4 MiB that gRPC servers take by default.
 const MAX_POINTS: usize = 10_000;
@@ -131,7 +131,7 @@ mod tests {
     use prost::Message;
 
     use super::*;
-    use crate::metrics::{self, Series};
+    use crate::model::{self, Series};
 
     fn at(seconds: u64) -> SystemTime {
         UNIX_EPOCH + Duration::from_secs(seconds)
@@ -202,7 +202,7 @@ mod tests {
     fn histograms_keep_their_buckets() {
         let mut snapshot = Snapshot::new(at(9));
         let histogram =
-            metrics::Histogram { bounds: &[10.0, 20.0], counts: vec![1, 0, 2], sum: 65.0 };
+            model::Histogram { bounds: &[10.0, 20.0], counts: vec![1, 0, 2], sum: 65.0 };
         let value = Value::Histogram { histogram: Box::new(histogram), since: at(1) };
         snapshot.push(&Series::new(Family::PowerBursts, &[]), value);
         let [Data::Histogram(histogram)] = &data(&snapshot)[..] else { panic!("not a histogram") };

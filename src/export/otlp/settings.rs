@@ -10,9 +10,9 @@ use percent_encoding::percent_decode_str;
 use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
+use crate::config::yaml;
 use crate::export::client::{TlsFiles, Url};
 use crate::export::secret::Secret;
-use crate::yaml;
 
 const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 const HTTP_PATH: &str = "/v1/metrics";

@@ -12,7 +12,7 @@ use hyper::{Method, StatusCode};
 use super::negotiate;
 use crate::export::exposition::Format;
 use crate::export::{Source, gzip};
-use crate::metrics::Snapshot;
+use crate::model::Snapshot;
 
 pub type Response = hyper::Response<Full<Bytes>>;
 

@@ -17,8 +17,8 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{error, info};
 
 use super::pages::{self, Response};
+use crate::config::yaml;
 use crate::export::secret::Secret;
-use crate::yaml;
 use passwords::Passwords;
 use rate::RateLimit;
 

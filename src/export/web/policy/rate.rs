@@ -10,7 +10,7 @@ use serde::Deserialize;
 #[serde(deny_unknown_fields, default)]
 pub struct RateLimit {
     /// Zero for no limit.
-    #[serde(deserialize_with = "crate::yaml::duration")]
+    #[serde(deserialize_with = "crate::config::yaml::duration")]
     interval: Duration,
     burst: u32,
     /// The last request let through, and how long the allowance then needed to fill up again.
@@ -44,7 +44,7 @@ mod tests {
 
     #[test]
     fn a_burst_is_followed_by_one_request_an_interval() {
-        let limit: RateLimit = crate::yaml::parse("{interval: 10s, burst: 2}").unwrap();
+        let limit: RateLimit = crate::config::yaml::parse("{interval: 10s, burst: 2}").unwrap();
         let start = Instant::now();
         let allowed = [0, 0, 0, 9, 10, 11, 100, 100, 100]
             .into_iter()

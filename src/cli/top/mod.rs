@@ -1,0 +1,66 @@
+//! `top`: bandwidth, power, FLOPs and the busiest workloads, in a terminal.
+
+mod figures;
+mod reading;
+mod screen;
+#[cfg(test)]
+mod tests;
+mod text;
+mod watch;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::config::Config;
+use crate::export::client::TlsFiles;
+use watch::Watch;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one plain table and exit, as happens anyway when the output is no terminal
+    #[arg(long, env = "HWC_TOP_ONCE", value_parser = clap::builder::FalseyValueParser::new())]
+    once: bool,
+
+    /// The time that each figure is a mean over
+    #[arg(long, env = "HWC_TOP_INTERVAL", default_value = "1s", value_name = "DURATION", value_parser = interval)]
+    interval: Duration,
+
+    /// The agent to read, as HOST or http[s]://[USER:PASSWORD@]HOST:PORT [default: this machine's]
+    #[arg(long, env = "HWC_TOP_URL", hide_env_values = true)]
+    url: Option<String>,
+
+    /// The CA certificates for an https agent [default: the system's]
+    #[arg(long, env = "HWC_TOP_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+
+    /// A client certificate for an https agent
+    #[arg(long, env = "HWC_TOP_CERT_FILE", value_name = "FILE")]
+    cert_file: Option<PathBuf>,
+
+    /// The key of that certificate
+    #[arg(long, env = "HWC_TOP_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    // A bare number is seconds, as for top(1).
+    let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
+    let interval = humantime::parse_duration(&format!("{text}{unit}"))?;
+    let bounds = Duration::from_millis(200)..=Duration::from_secs(3600);
+    ensure!(bounds.contains(&interval), "it must be from 200ms to 1h");
+    Ok(interval)
+}
+
+pub fn run(args: Args, config: &Config) -> Result<()> {
+    let tls = TlsFiles { ca: args.ca_file, cert: args.cert_file, key: args.key_file };
+    let mut watch = Watch::open(args.url.as_deref(), tls, config)?;
+    if args.once || !io::stdout().is_terminal() {
+        std::thread::sleep(args.interval);
+        let report = text::plain(&watch.next()?);
+        return Ok(io::stdout().write_all(report.as_bytes())?);
+    }
+    screen::live(watch, args.interval)
+}

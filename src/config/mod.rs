@@ -1,0 +1,224 @@
+//! The config file. Every key is optional; `config/hwc-exporter.yaml` shows them all.
+
+pub mod event;
+pub mod workloads;
+pub mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::config::event::CustomEvent;
+use crate::export;
+pub use workloads::Follow;
+
+const INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
+const MAX_CUSTOM_EVENTS: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub web: export::WebSettings,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub otlp: export::OtlpSettings,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub log: Log,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub path: Paths,
+    pub state_dir: Option<PathBuf>,
+    pub detail: Detail,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub sampling: Sampling,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub measurements: Measurements,
+    #[serde(deserialize_with = "custom_events")]
+    pub events: Vec<CustomEvent>,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub workloads: workloads::Settings,
+    /// Only ever a flag or variable, so that no file left behind can turn real numbers into these.
+    #[serde(skip)]
+    pub simulate: Option<String>,
+    /// Where this was read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Config> {
+        // A file of nothing but comments is a null document.
+        let config = yaml::load::<Option<Config>>(path)?.unwrap_or_default();
+        Ok(Config { file: Some(path.to_owned()), ..config })
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        self.state_dir.as_deref().unwrap_or(Path::new("/var/lib/hwc-exporter"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Log {
+    pub level: LogLevel,
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    #[serde(alias = "logfmt")]
+    #[value(alias = "logfmt")]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Paths {
+    pub sysfs: PathBuf,
+    pub procfs: PathBuf,
+    /// By default `fs/cgroup` under `sysfs`.
+    pub cgroupfs: Option<PathBuf>,
+    /// By default `/etc/hwc-exporter/profiles`, which need not exist.
+    pub profiles: Option<PathBuf>,
+}
+
+impl Default for Paths {
+    fn default() -> Paths {
+        Paths { sysfs: "/sys".into(), procfs: "/proc".into(), cgroupfs: None, profiles: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Detail {
+    #[default]
+    Socket,
+    L3,
+    Cpu,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sampling {
+    #[serde(deserialize_with = "interval")]
+    pub interval: Duration,
+    pub readers: Readers,
+    /// Read `isolated` and `nohz_full` CPUs from another CPU, which interrupts them.
+    pub read_isolated_cpus: bool,
+}
+
+impl Default for Sampling {
+    fn default() -> Sampling {
+        let interval = Duration::from_secs(10);
+        Sampling { interval, readers: Readers::Pinned, read_isolated_cpus: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Readers {
+    Pinned,
+    Single,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Measurements {
+    /// What to count even though it has to multiplex.
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub enable: Vec<serde_saphyr::Spanned<String>>,
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub disable: Vec<serde_saphyr::Spanned<String>>,
+}
+
+impl Measurements {
+    pub fn enables(&self, name: &str) -> bool {
+        self.enable.iter().any(|entry| entry.value == name)
+    }
+
+    pub fn disables(&self, name: &str) -> bool {
+        self.disable.iter().any(|entry| entry.value == name)
+    }
+}
+
+fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let interval = yaml::duration(input)?;
+    if !INTERVALS.contains(&interval) {
+        return Err(D::Error::custom("the interval must be from 100ms to 24h"));
+    }
+    Ok(interval)
+}
+
+fn custom_events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<CustomEvent>, D::Error> {
+    let events: Vec<CustomEvent> = yaml::or_default(input)?;
+    if events.len() > MAX_CUSTOM_EVENTS {
+        return Err(D::Error::custom(format!("at most {MAX_CUSTOM_EVENTS} events can be given")));
+    }
+    for (index, event) in events.iter().enumerate() {
+        let CustomEvent { pmu, name, .. } = event;
+        if events[..index].iter().any(|earlier| earlier.pmu == *pmu && earlier.name == *name) {
+            return Err(D::Error::custom(format!("the event {pmu}/{name}/ is given twice")));
+        }
+    }
+    Ok(events)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EXAMPLE: &str = include_str!("../../config/hwc-exporter.yaml");
+
+    #[test]
+    fn the_example_shows_the_defaults() {
+        assert_eq!(yaml::parse::<Config>(EXAMPLE).unwrap(), Config::default());
+    }
+
+    #[test]
+    fn the_examples_in_its_comments_load_too() {
+        let is_example = |comment: &str| {
+            let first = comment.split(' ').next().unwrap();
+            first == "-" || (first.ends_with(':') && !comment.contains(". "))
+        };
+        let uncomment = |line: &str| match line.trim_start().strip_prefix("# ") {
+            Some(comment) if is_example(comment) => line.replacen("# ", "", 1),
+            _ => line.to_owned(),
+        };
+        let text = EXAMPLE.lines().map(uncomment).collect::<Vec<_>>().join("\n");
+        let config: Config = yaml::parse(&text).unwrap();
+        assert_eq!(config.events[1].name, "branches");
+        assert!(config.path.profiles.is_some() && config.workloads.likwid_lock.is_some());
+    }
+
+    #[test]
+    fn durations_read_as_people_write_them() {
+        for (text, millis) in [
+            ("500ms", 500),
+            ("10s", 10_000),
+            ("1m", 60_000),
+            ("1m 30s", 90_000),
+            ("1.5s", 1500),
+            ("10 s", 10_000),
+        ] {
+            let config: Config = yaml::parse(&format!("sampling: {{interval: {text}}}")).unwrap();
+            assert_eq!(config.sampling.interval, Duration::from_millis(millis), "{text}");
+        }
+    }
+}

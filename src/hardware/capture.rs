@@ -1,0 +1,196 @@
+//! A machine as one text file: its CPUID, and the files from which the host is read.
+//!
+//! People keep these files, so every later version must read what an earlier one wrote.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+
+use crate::config::event::parse_number;
+use crate::config::yaml;
+use crate::hardware::host::{Host, cpuid_dump};
+use crate::os::counters::{Counters, Encoding, Group};
+use crate::os::files::{Files, Tree};
+use crate::os::platform::Platform;
+
+const MAGIC: &str = "hwc-exporter capture";
+const VERSION: u64 = 1;
+const SIMULATED: &str = "simulated";
+const END: &str = "end";
+
+/// Notes what is read through it, so that a capture holds all that the host needs and no more.
+struct Recorder {
+    files: Arc<dyn Files>,
+    read: Mutex<BTreeMap<String, String>>,
+}
+
+impl Files for Recorder {
+    fn read(&self, path: &str) -> io::Result<String> {
+        let text = self.files.read(path)?;
+        self.read.lock().insert(path.to_owned(), text.clone());
+        Ok(text)
+    }
+
+    fn list(&self, path: &str) -> Vec<String> {
+        self.files.list(path)
+    }
+}
+
+pub fn record(platform: &Platform) -> String {
+    let recorder = Arc::new(Recorder { files: platform.files.clone(), read: Mutex::default() });
+    let host = Host::read(&Platform { files: recorder.clone(), ..platform.clone() });
+    let mut files = recorder.read.lock();
+    // A meter is found by its name alone. People name resctrl's control groups, so those stay out.
+    let named_by_kernel =
+        |path: &str| !path.contains("/resctrl/") || path.starts_with("/sys/fs/resctrl/mon_data/");
+    let meters = host.meters.into_iter().filter(|meter| named_by_kernel(&meter.path));
+    files.extend(meters.map(|meter| (meter.path, "0".to_owned())));
+
+    let mut lines = vec![
+        format!("{MAGIC} {VERSION}"),
+        format!("# Written by version {}.", env!("CARGO_PKG_VERSION")),
+        "# Replay it with `hwc-exporter probe --from FILE`.".to_owned(),
+    ];
+    lines.extend(platform.simulated.then(|| SIMULATED.to_owned()));
+    lines.extend(platform.tsc_hz.map(|hz| format!("tsc_mhz {:.0}", hz / 1e6)));
+    if !platform.cpuid.leaves.is_empty() {
+        lines.push(format!("xcr0 {:#x}", platform.cpuid.xcr0));
+        lines.push(cpuid_dump::print(&platform.cpuid).trim_end().to_owned());
+    }
+    lines.extend(files.iter().map(|(path, text)| {
+        let words: Vec<&str> = [path.as_str()].into_iter().chain(text.split_whitespace()).collect();
+        words.join(" ")
+    }));
+    format!("{}\n{END}\n", lines.join("\n"))
+}
+
+pub fn load(path: &Path) -> Result<Platform> {
+    parse(&yaml::read_text(path)?).with_context(|| path.display().to_string())
+}
+
+fn parse(text: &str) -> Result<Platform> {
+    let lines: Vec<(usize, &str)> = (1..).zip(text.lines().map(str::trim)).collect();
+    let mut lines =
+        lines.into_iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let header = lines.next().and_then(|(_, line)| parse_number(line.strip_prefix(MAGIC)?));
+    let version = header.context("this is not a file that `hwc-exporter capture` wrote")?;
+    ensure!(version <= VERSION, "it has format {version}, which needs a newer hwc-exporter");
+    let whole = lines.next_back().is_some_and(|(_, line)| line == END);
+    ensure!(whole, "it is cut short: its last line is not `{END}`");
+
+    let (mut tree, mut has_cpuid, mut xcr0, mut tsc_mhz) = (Tree::default(), false, None, None);
+    let mut simulated = false;
+    for (number, line) in lines {
+        let (key, value) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let as_number =
+            || parse_number(value).with_context(|| format!("line {number}: {key} is no number"));
+        match key {
+            SIMULATED => simulated = true,
+            "xcr0" => xcr0 = Some(as_number()?),
+            "tsc_mhz" => tsc_mhz = Some(as_number()?),
+            _ if key == "CPU:" || key.starts_with("0x") => has_cpuid = true,
+            _ if key.starts_with('/') => {
+                let earlier = tree.0.insert(key.to_owned(), value.trim().to_owned());
+                ensure!(earlier.is_none(), "line {number} gives a file for the second time");
+            }
+            _ => bail!("line {number} is neither a CPUID leaf nor a path with its content"),
+        }
+    }
+    let mut cpuid = if has_cpuid { cpuid_dump::parse(text)? } else { Default::default() };
+    cpuid.xcr0 = xcr0.unwrap_or(cpuid.xcr0);
+    Ok(Platform {
+        files: Arc::new(tree),
+        counters: Arc::new(NoCounters),
+        cpuid,
+        tsc_hz: tsc_mhz.filter(|mhz| *mhz > 0).map(|mhz| mhz as f64 * 1e6),
+        clock: Default::default(),
+        simulated,
+    })
+}
+
+/// A capture shows what a machine has, and not what its kernel would let run.
+struct NoCounters;
+
+impl Counters for NoCounters {
+    fn open(&self, _: u32, _: &[Encoding], _: Option<usize>) -> io::Result<Box<dyn Group>> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "a capture has no counters"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SMALL: &str = "hwc-exporter capture 1
+tsc_mhz 2400
+xcr0 0x7
+CPU:
+   0x00000000 0x00: eax=0x0000000d ebx=0x68747541 ecx=0x444d4163 edx=0x69746e65
+   0x00000001 0x00: eax=0x00b40f40 ebx=0x00000000 ecx=0x7ed8320b edx=0x178bfbff
+   0x0000000d 0x00: eax=0x000002e7 ebx=0x00000000 ecx=0x00000000 edx=0x00000000
+/sys/class/powercap/intel-rapl:0/energy_uj 0
+/sys/class/powercap/intel-rapl:0/name package-0
+/sys/devices/system/cpu/cpu0/topology/physical_package_id 0
+/sys/devices/system/cpu/isolated
+/sys/devices/system/cpu/online 0
+/sys/fs/resctrl/mon_data/mon_L3_00/mbm_total_bytes 0
+end
+";
+
+    fn recorded_again(text: &str) -> String {
+        let again = record(&parse(text).unwrap());
+        again.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect()
+    }
+
+    #[test]
+    fn a_capture_reads_the_same_however_it_was_saved() {
+        let indented = SMALL.replace('\n', " \n    ");
+        for saved in [SMALL, &SMALL.replace('\n', "\r\n\r\n"), &indented, SMALL.trim_end()] {
+            assert_eq!(recorded_again(saved), SMALL);
+        }
+    }
+
+    #[test]
+    fn readings_names_and_unused_files_stay_out() {
+        let machine = SMALL.replace("energy_uj 0", "energy_uj 123456").replace(
+            "end\n",
+            "/proc/sys/kernel/hostname alices-laptop\n\
+             /sys/fs/resctrl/alices-job/mon_data/mon_L3_00/mbm_total_bytes 7\nend\n",
+        );
+        assert_eq!(recorded_again(&machine), SMALL);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, cause) in [
+            ("", "not a file that `hwc-exporter capture` wrote"),
+            (&SMALL.replace("capture 1", "capture 2"), "needs a newer"),
+            (&SMALL[..SMALL.len() - 20], "cut short"),
+            (&SMALL.replace("xcr0 0x7", "xcr0 seven"), "line 3: xcr0 is no number"),
+            (&SMALL.replace("name package", "name\npackage"), "line 10 is neither"),
+            (&SMALL.replace("isolated", "online"), "line 12 gives a file for the second time"),
+            (&SMALL.replace("edx=0x178bfbff", ""), "line 6 is not a whole leaf"),
+        ] {
+            let error = format!("{:#}", parse(text).err().unwrap());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn whatever_loads_can_be_captured_again(at in 0..SMALL.len(), cut in 0..30usize, junk in "[0-9x/:# \né-]{0,6}") {
+            let text = format!("{}{junk}{}", &SMALL[..at], &SMALL[(at + cut).min(SMALL.len())..]);
+            if parse(&text).is_ok() {
+                let once = recorded_again(&text);
+                prop_assert_eq!(recorded_again(&once), once);
+            }
+        }
+    }
+}

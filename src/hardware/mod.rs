@@ -1,0 +1,8 @@
+//! What the machine has and what to count on it. Nothing here reads a counter.
+
+pub mod capture;
+pub mod catalog;
+pub mod discovery;
+pub mod gpu_kernels;
+pub mod host;
+pub mod plan;

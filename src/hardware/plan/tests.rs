@@ -1,0 +1,269 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::hardware::catalog::Catalog;
+use crate::model::Family;
+use crate::os::platform::Platform;
+use crate::testing::{Edited, simulated};
+
+const DEVICES: &str = "/sys/bus/event_source/devices";
+
+struct Case {
+    platform: Platform,
+    config: Config,
+    refusals: Refusals,
+    paused: bool,
+    descriptors: usize,
+}
+
+impl Case {
+    fn new(machine: &str, config: &str) -> Case {
+        let (config, platform) = simulated(machine, config);
+        Case {
+            platform,
+            config,
+            refusals: Refusals::default(),
+            paused: false,
+            descriptors: usize::MAX,
+        }
+    }
+
+    fn with_file(mut self, path: &str, contents: Option<&str>) -> Case {
+        Edited::over(&mut self.platform).set(path, contents);
+        self
+    }
+
+    fn plan(&self) -> Plan {
+        let host = Host::read(&self.platform);
+        let profile = Catalog::built_in().unwrap().select(&host.cpu);
+        let Case { config, paused, descriptors, .. } = self;
+        Plan::new(
+            Request {
+                host: &host,
+                profile: &profile,
+                config,
+                paused: *paused,
+                descriptors: *descriptors,
+            },
+            &self.refusals,
+        )
+    }
+}
+
+impl Plan {
+    /// On socket 0, as `source reason`.
+    fn status(&self, measurement: &str) -> Vec<String> {
+        let outcomes = self.outcomes.iter().filter(|outcome| outcome.is_for(measurement, 0));
+        outcomes
+            .map(|outcome| format!("{} {}", outcome.source, outcome.cause.reason.label()))
+            .collect()
+    }
+
+    fn on(&self, pmu: &str, cpu: u32) -> Vec<&PmuGroup> {
+        let groups = self.groups.iter().filter_map(|group| group.device.pmu_group());
+        groups.filter(|group| group.pmu == pmu && group.cpu == cpu).collect()
+    }
+
+    fn precisions(&self) -> Vec<&str> {
+        let series = self.groups.iter().flat_map(|group| &group.feeds).map(|feed| &feed.series);
+        let flops = series.filter(|series| series.family == Family::Flops);
+        flops
+            .filter_map(|series| series.label("precision"))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+}
+
+#[test]
+fn flops_are_split_by_precision_only_where_that_fits_or_is_asked_for() {
+    let watchdog = "/proc/sys/kernel/nmi_watchdog";
+    assert_eq!(Case::new("sapphire-rapids", "").plan().precisions(), ["mixed"]);
+    assert_eq!(
+        Case::new("sapphire-rapids", "").with_file(watchdog, Some("0")).plan().precisions(),
+        ["fp32", "fp64"]
+    );
+
+    let plan = Case::new("granite-ridge", "").plan();
+    assert_eq!((plan.precisions(), plan.on("cpu", 0).len()), (vec!["mixed"], 1));
+    let plan = Case::new("granite-ridge", "measurements: {enable: [flops_by_precision]}").plan();
+    assert_eq!(plan.precisions(), ["bf16", "fp32", "fp64"]);
+    assert!(plan.on("cpu", 0).iter().all(|group| group.counters <= 5));
+}
+
+#[test]
+fn with_few_counters_free_the_essentials_are_split_and_the_rest_says_starved() {
+    for (free, groups, flops) in
+        [(4, 1, "cpu ok"), (3, 2, "cpu ok"), (1, 2, "cpu starved"), (0, 0, "cpu starved")]
+    {
+        let mut case = Case::new("granite-ridge", "");
+        case.refusals.free_counters.insert(("cpu".into(), 0), free);
+        let plan = case.plan();
+        assert!(plan.on("cpu", 0).iter().all(|group| group.counters <= free));
+        assert_eq!(
+            (plan.on("cpu", 0).len(), plan.status("flops")),
+            (groups, vec![flops.to_owned()]),
+            "{free}"
+        );
+        assert_eq!(plan.status("topdown"), ["cpu opt_in"]);
+        if free != 3 {
+            assert_eq!(plan.status("branch_misses"), ["cpu starved"]);
+        }
+    }
+}
+
+#[test]
+fn a_refused_source_gives_way_to_the_next_on_that_socket_alone() {
+    let mut case = Case::new("turin", "");
+    let umc = SourceId { measurement: "memory_io".into(), socket: 0, rank: 0 };
+    case.refusals.sources.insert(umc, Cause::not_counting());
+    let outcomes = case.plan().outcomes;
+    let memory = outcomes.iter().filter(|outcome| &*outcome.measurement == "memory_io");
+    let sources: Vec<_> =
+        memory.map(|outcome| (outcome.socket, outcome.source.as_str(), outcome.is_ok())).collect();
+    assert_eq!(sources, [(0, "amd_df", true), (1, "amd_umc", true)]);
+}
+
+#[test]
+fn one_unit_whose_files_are_missing_empty_or_nonsense_voids_the_sum() {
+    for file in ["cpumask", "type", "format/event"] {
+        for contents in [None, Some(""), Some("garbage\n")] {
+            let case = Case::new("granite-ridge", "")
+                .with_file(&format!("{DEVICES}/amd_umc_1/{file}"), contents);
+            let plan = case.plan();
+            assert!(plan.on("amd_umc_0", 0).is_empty(), "{file} {contents:?}");
+            assert_eq!([plan.status("memory_estimate"), plan.status("cycles")], [["cpu ok"]; 2]);
+        }
+    }
+}
+
+#[test]
+fn energy_needs_the_kernels_own_scale_and_unit() {
+    for (file, contents) in
+        [("scale", None), ("scale", Some("nan")), ("scale", Some("-1")), ("unit", Some("Watts"))]
+    {
+        let path = format!("{DEVICES}/power/events/energy-pkg.{file}");
+        let plan = Case::new("granite-ridge", "").with_file(&path, contents).plan();
+        assert_eq!(plan.status("package_energy"), ["power unsupported"]);
+    }
+}
+
+#[test]
+fn isolated_cpus_are_left_alone_unless_the_config_says_otherwise() {
+    let isolating = |config| {
+        Case::new("granite-ridge", config)
+            .with_file("/sys/devices/system/cpu/nohz_full", Some("24-31"))
+            .plan()
+    };
+    let plan = isolating("");
+    assert!(
+        plan.groups.iter().filter_map(|group| group.device.pmu_group()).all(|group| group.cpu < 24)
+    );
+    assert_eq!(plan.status("cycles"), ["cpu ok", "cpu isolated"]);
+    assert_eq!(plan.outcomes[1].share, 0.25);
+    assert_eq!(isolating("sampling: {read_isolated_cpus: true}").status("cycles"), ["cpu ok"]);
+}
+
+#[test]
+fn a_pause_leaves_only_free_running_counters_and_moves_the_sampling_to_software() {
+    let mut case = Case::new("granite-ridge", "workloads: {kinds: [slurm]}");
+    assert!(case.plan().on("cpu", 3)[0].by_cgroup && !case.plan().on("software", 3)[0].by_cgroup);
+    case.paused = true;
+    let plan = case.plan();
+    let pmus: BTreeSet<&str> = plan
+        .groups
+        .iter()
+        .filter_map(|group| Some(group.device.pmu_group()?.pmu.as_str()))
+        .collect();
+    assert_eq!(Vec::from_iter(pmus), ["msr", "power", "power_core", "software"]);
+    assert!(plan.on("software", 3)[0].by_cgroup);
+    assert_eq!(
+        [plan.status("flops"), plan.status("memory_estimate")],
+        [["cpu paused"], ["none not_needed"]]
+    );
+}
+
+#[test]
+fn short_of_descriptors_the_plan_keeps_what_fits_and_names_the_need() {
+    let mut case = Case::new("turin-768", "");
+    let needed = case.plan().descriptors();
+    case.descriptors = descriptors::left_for_counters(1200);
+    let plan = case.plan();
+    assert!(plan.descriptors() <= case.descriptors);
+    assert_eq!(
+        [plan.status("cycles"), plan.status("flops")],
+        [["cpu ok"], ["cpu descriptor_limit"]]
+    );
+    assert_eq!(
+        [plan.status("memory_io"), plan.status("package_energy")],
+        [["amd_umc ok"], ["power ok"]]
+    );
+    let refused = plan.outcomes.iter().find(|outcome| outcome.is_for("flops", 0)).unwrap();
+    assert!(
+        refused
+            .cause
+            .remedy
+            .as_ref()
+            .unwrap()
+            .contains(&descriptors::limit_needed(needed).to_string())
+    );
+}
+
+#[test]
+fn custom_events_are_encoded_as_perf_does_and_unknown_ones_get_a_reason() {
+    let plan = Case::new(
+        "granite-ridge",
+        "events: ['cpu/event=0x1a0,umask=0x1e,name=a/', cpu/nope=1/, nope/event=1/]",
+    )
+    .plan();
+    assert_eq!(plan.on("cpu", 0)[1].events[0].config[0], 0x1_0000_1ea0);
+    assert_eq!(
+        [plan.status("cpu/a/"), plan.status("cpu/nope=1/")],
+        [["cpu ok"], ["cpu unsupported"]]
+    );
+    assert_eq!(plan.status("nope/event=1/"), ["nope unsupported"]);
+}
+
+#[test]
+fn no_event_feeds_a_series_twice_and_shares_add_up() {
+    let everything = crate::model::measurement::MEASUREMENTS
+        .iter()
+        .map(|m| m.name)
+        .collect::<Vec<_>>()
+        .join(",");
+    for machine in ["sapphire-rapids", "turin-df"] {
+        let plan = Case::new(machine, &format!("measurements: {{enable: [{everything}]}}")).plan();
+        let (mut seen, mut shares) = (BTreeSet::new(), BTreeMap::new());
+        for (group, feed) in
+            plan.groups.iter().flat_map(|group| group.feeds.iter().map(move |feed| (group, feed)))
+        {
+            *shares.entry((&feed.source.measurement, feed.source.socket)).or_insert(0.0) +=
+                feed.share;
+            for (input, _) in &feed.weights {
+                if let (Input::Value(index), Some(group)) = (input, group.device.pmu_group()) {
+                    assert!(
+                        seen.insert((&feed.series, &group.pmu, group.cpu, group.events[*index])),
+                        "{feed:?}"
+                    );
+                }
+            }
+        }
+        assert!(shares.values().all(|share| (share - 1.0).abs() < 1e-9), "{shares:?}");
+    }
+}
+
+#[test]
+fn a_cpu_of_unknown_socket_is_left_out_and_reported() {
+    let path = "/sys/devices/system/cpu/cpu5/topology/physical_package_id";
+    let case = Case::new("granite-ridge", "").with_file(path, Some("?"));
+    assert!(Host::read(&case.platform).problems[0].contains(path));
+    assert!(case.plan().on("cpu", 5).is_empty() && !case.plan().on("cpu", 6).is_empty());
+}
+
+#[test]
+fn with_no_cpu_list_every_measurement_says_so() {
+    let plan =
+        Case::new("granite-ridge", "").with_file("/sys/devices/system/cpu/online", None).plan();
+    assert!(plan.groups.is_empty());
+    assert_eq!(plan.status("cycles"), ["none failed"]);
+}

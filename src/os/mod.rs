@@ -1,0 +1,13 @@
+//! The kernel and the CPU: files, counters, clocks and threads. Tests replace these seams, and all
+//! `unsafe` code lives here.
+
+pub mod clock;
+pub mod counters;
+pub mod cpuid;
+pub mod files;
+pub mod limits;
+pub mod perf;
+pub mod platform;
+pub mod ring;
+pub mod state_folder;
+pub mod threads;

@@ -1,0 +1,3 @@
+//! Records and other results as people read them.
+
+pub mod table;
