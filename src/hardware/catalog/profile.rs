@@ -30,6 +30,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// A measurement's sources, best first. Empty if the profile has none for it.
+    pub fn sources(&self, measurement: &str) -> &[Source] {
+        self.measurements.get(measurement).map_or(&[], Vec::as_slice)
+    }
+
     /// The width of the narrowest range of models that holds this CPU.
     pub fn narrowest_match(&self, cpu: &Identity) -> Option<u64> {
         let makes =

@@ -17,6 +17,8 @@ const USUAL_COUNTERS: u32 = 4;
 pub struct Room {
     pub without_multiplexing: bool,
     pub at_all: bool,
+    /// The unit's groups take turns even without these events.
+    pub already_multiplexed: bool,
 }
 
 pub struct Groups<'a> {
@@ -70,14 +72,26 @@ impl<'a> Groups<'a> {
         loads
     }
 
-    pub fn room(&self, pmu: &Pmu, cpu: &Cpu, counted: &[Counted], own_group: bool) -> Room {
+    /// How well `counted` fits on a unit that must keep room for the events of `reserved`.
+    pub fn room(
+        &self,
+        pmu: &Pmu,
+        cpu: &Cpu,
+        counted: &[Counted],
+        reserved: &[Counted],
+        own_group: bool,
+    ) -> Room {
         let loads = self.loads(pmu, counted);
+        let mut with_reserved = self.loads(pmu, reserved);
+        with_reserved.retain(|load| !loads.contains(load));
+        with_reserved.extend(&loads);
         let sizes = loads.iter().map(|&(_, counters)| counters);
         // A group of its own stays whole, because its series may be differences of its events.
         let indivisible = if own_group { sizes.sum() } else { sizes.max().unwrap_or(0) };
         let judge = |layout: &Layout| Room {
-            without_multiplexing: layout.fits(&loads, own_group),
+            without_multiplexing: layout.fits(&with_reserved, own_group),
             at_all: indivisible <= layout.capacity,
+            already_multiplexed: layout.is_multiplexed(),
         };
         match self.layouts.get(&(cpu.id, pmu.name.as_str())) {
             Some((_, _, layout)) => judge(layout),
@@ -201,8 +215,7 @@ impl<'a> Groups<'a> {
         let mut groups = Vec::new();
         for (pmu, cpu, layout) in layouts {
             let can_sample = by_cgroup && (pmu.is_core() || pmu.name == "software");
-            let multiplexed =
-                layout.bins.iter().map(|bin| bin.counters).sum::<u32>() > layout.capacity;
+            let multiplexed = layout.is_multiplexed();
             for bin in layout.bins.into_iter().filter(|bin| !bin.events.is_empty()) {
                 let device = Device::Pmu(PmuGroup {
                     pmu: pmu.name.clone(),

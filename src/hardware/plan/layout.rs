@@ -49,6 +49,12 @@ impl Layout {
         Layout { bins: vec![Bin::default()], capacity, crowded: false }
     }
 
+    /// Whether the groups need more counters than the unit has. The kernel then rotates all of
+    /// them, even one that has only fixed counters.
+    pub fn is_multiplexed(&self) -> bool {
+        self.bins.iter().map(|bin| bin.counters).sum::<u32>() > self.capacity
+    }
+
     /// Whether these distinct events can be added without making the unit multiplex any more.
     pub fn fits(&self, loads: &[Load], own_group: bool) -> bool {
         let extra = if own_group { Bin::default().extra(loads) } else { self.bins[0].extra(loads) };

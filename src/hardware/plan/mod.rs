@@ -10,6 +10,8 @@ mod outcome;
 mod select;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_with_workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -68,7 +70,7 @@ pub struct Plan {
 pub struct Group {
     pub device: Device,
     pub feeds: Vec<Feed>,
-    /// It takes turns with other groups of this plan.
+    /// The groups of its unit need more counters than there are, so all of them take turns.
     pub multiplexed: bool,
 }
 

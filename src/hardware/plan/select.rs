@@ -195,8 +195,11 @@ impl<'a> Planner<'a> {
                 _ => candidate::encode(self.request.host, source, family, unit)?.into(),
             };
             if let Unit::Pmu(pmu, cpu) = unit {
-                let room = self.groups.room(pmu, cpu, &counted, source.own_group);
-                if !room.without_multiplexing && !may_multiplex {
+                let reserved = self.reserved_for_fills(id, source, unit);
+                let room = self.groups.room(pmu, cpu, &counted, &reserved, source.own_group);
+                // Bills by scaled fills are much better than bills by cycles.
+                let joins_rotation = *id.measurement == *MEMORY_FILLS && room.already_multiplexed;
+                if !room.without_multiplexing && !may_multiplex && !joins_rotation {
                     let name = source.opt_in.as_deref().unwrap_or(&id.measurement);
                     return Err(Cause::new(
                         Reason::OptIn,
@@ -214,6 +217,33 @@ impl<'a> Planner<'a> {
             checked.push((unit, counted));
         }
         self.refusals.sources.get(id).cloned().map_or(Ok(checked), Err)
+    }
+
+    /// The events of memory fills on `unit`, if `source` must leave room for them.
+    ///
+    /// Bills need fills more than they need a finer split of a measurement. So a source with an
+    /// `opt_in` name of its own, such as FLOPs by precision, gives way to a later, plainer one.
+    fn reserved_for_fills(&self, id: &SourceId, source: &Source, unit: Unit) -> Vec<Counted<'a>> {
+        let Request { host, profile, config, .. } = self.request;
+        let wants_fills =
+            !config.workloads.kinds.is_empty() && !config.measurements.disables(MEMORY_FILLS);
+        let mut later_sources = profile.sources(&id.measurement).iter().skip(id.rank + 1);
+        let can_give_way =
+            source.opt_in.is_some() && later_sources.any(|later| later.opt_in.is_none());
+        let Unit::Pmu(pmu, _) = unit else { return Vec::new() };
+        if !wants_fills || !can_give_way {
+            return Vec::new();
+        }
+        for (rank, fills) in profile.sources(MEMORY_FILLS).iter().enumerate() {
+            let fills_id = SourceId { measurement: MEMORY_FILLS.into(), socket: id.socket, rank };
+            if fills.pmu.iter().any(|name| pmu.answers_to(name))
+                && !self.refusals.sources.contains_key(&fills_id)
+                && let Ok(events) = candidate::encode(host, fills, Family::MemoryFills, unit)
+            {
+                return events;
+            }
+        }
+        Vec::new()
     }
 
     fn take(

@@ -1,0 +1,186 @@
+//! What following workloads changes in the plan, on every built-in machine.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::time::Duration;
+
+use super::{Plan, Refusals, Request};
+use crate::config::{Config, yaml};
+use crate::hardware::catalog::Catalog;
+use crate::hardware::host::Host;
+use crate::model::Family;
+use crate::model::measurement::MEMORY_FILLS;
+use crate::os::clock::Clock;
+use crate::os::counters::Reading;
+use crate::os::platform::Platform;
+
+const WORKLOADS: &str = "workloads: {kinds: [slurm]}";
+const WORKLOADS_AND_SPLIT: &str =
+    "{workloads: {kinds: [slurm]}, measurements: {enable: [flops_by_precision]}}";
+
+/// The plan for one simulated machine under one config.
+struct Planned {
+    platform: Platform,
+    host: Host,
+    plan: Plan,
+    profile_has_fills: bool,
+}
+
+impl Planned {
+    fn new(machine: &str, watchdog: bool, config: &str) -> Planned {
+        let config: Config = yaml::parse(config).unwrap();
+        let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+        fs::write(&file, format!("{{extends: [{machine}], nmi_watchdog: {watchdog}}}")).unwrap();
+        let path = file.path().to_str().unwrap();
+        let platform = crate::simulate::platform(path, &config, Clock::simulated()).unwrap();
+        let host = Host::read(&platform);
+        let profile = Catalog::built_in().unwrap().select(&host.cpu);
+        let request = Request {
+            host: &host,
+            profile: &profile,
+            config: &config,
+            paused: false,
+            descriptors: usize::MAX,
+        };
+        let plan = Plan::new(request, &Refusals::default());
+        let profile_has_fills = !profile.sources(MEMORY_FILLS).is_empty();
+        Planned { platform, host, plan, profile_has_fills }
+    }
+
+    fn measures(&self, measurement: &str) -> bool {
+        self.plan.outcomes.iter().any(|outcome| outcome.is_for(measurement, 0) && outcome.is_ok())
+    }
+
+    fn precisions(&self) -> Vec<&str> {
+        let mut precisions = BTreeSet::new();
+        for feed in self.plan.groups.iter().flat_map(|group| &group.feeds) {
+            if feed.series.family == Family::Flops {
+                precisions.extend(feed.series.label("precision"));
+            }
+        }
+        Vec::from_iter(precisions)
+    }
+
+    fn core_pmu_multiplexes(&self) -> bool {
+        let mut multiplexed = BTreeSet::new();
+        for group in self.plan.groups.iter().filter(|group| group.multiplexed) {
+            multiplexed.extend(group.device.pmu_group().map(|device| &device.pmu));
+        }
+        self.host.pmus.iter().any(|pmu| pmu.is_core() && multiplexed.contains(&pmu.name))
+    }
+
+    /// The number of groups of the core PMU on CPU 0.
+    fn core_groups(&self) -> usize {
+        let devices = self.plan.groups.iter().filter_map(|group| group.device.pmu_group());
+        devices.filter(|device| device.pmu == "cpu" && device.cpu == 0).count()
+    }
+
+    /// Opens all groups together, and returns the share of a second that each then runs, by its
+    /// place in the plan. Groups that the machine refuses are left out.
+    fn running_shares(&self) -> BTreeMap<usize, f64> {
+        let mut opened = Vec::new();
+        for (index, group) in self.plan.groups.iter().enumerate() {
+            if let Some(device) = group.device.pmu_group()
+                && let Ok(counters) = self.platform.counters.open(device.cpu, &device.events, None)
+            {
+                opened.push((index, counters));
+            }
+        }
+        self.platform.clock.sleep(Duration::from_secs(1));
+        let mut shares = BTreeMap::new();
+        for (index, mut counters) in opened {
+            let mut reading = Reading::default();
+            counters.read(&mut reading).unwrap();
+            shares.insert(index, reading.running as f64 / reading.enabled as f64);
+        }
+        shares
+    }
+}
+
+/// Every built-in machine's name, once with the NMI watchdog on and once with it off.
+fn every_machine() -> Vec<(String, bool)> {
+    let mut machines = Vec::new();
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config/machines")).unwrap() {
+        if let Some(name) = entry.unwrap().file_name().to_str().unwrap().strip_suffix(".yaml") {
+            machines.extend([(name.to_owned(), true), (name.to_owned(), false)]);
+        }
+    }
+    assert!(!machines.is_empty());
+    machines
+}
+
+#[test]
+fn the_core_pmu_multiplexes_only_where_flops_cannot_fit() {
+    for (machine, watchdog) in every_machine() {
+        // A Skylake thread has four counters. Servers need five for FLOPs, and clients four.
+        let flops_cannot_fit = machine == "cascade-lake" || (machine == "coffee-lake" && watchdog);
+        let planned = Planned::new(&machine, watchdog, WORKLOADS);
+        assert_eq!(planned.core_pmu_multiplexes(), flops_cannot_fit, "{machine} {watchdog}");
+    }
+}
+
+#[test]
+fn fills_are_planned_wherever_they_fit_beside_plain_flops() {
+    for (machine, watchdog) in every_machine() {
+        let planned = Planned::new(&machine, watchdog, WORKLOADS);
+        // Zen 2 has at most two counters left for three events, and FLOPs fill a Skylake client's.
+        let no_room = ["rome", "matisse"].contains(&machine.as_str())
+            || (machine == "coffee-lake" && !watchdog);
+        let expected = planned.profile_has_fills && planned.measures("cycles") && !no_room;
+        assert_eq!(planned.measures(MEMORY_FILLS), expected, "{machine} {watchdog}");
+
+        let without_workloads = Planned::new(&machine, watchdog, "{}");
+        assert!(!without_workloads.measures(MEMORY_FILLS), "{machine} {watchdog}");
+        assert_eq!(planned.measures("flops"), without_workloads.measures("flops"), "{machine}");
+    }
+}
+
+#[test]
+fn a_group_is_marked_multiplexed_exactly_when_the_machine_makes_it_take_turns() {
+    for (machine, watchdog) in every_machine() {
+        for config in [WORKLOADS, WORKLOADS_AND_SPLIT] {
+            let planned = Planned::new(&machine, watchdog, config);
+            for (index, share) in planned.running_shares() {
+                let group = &planned.plan.groups[index];
+                // A group that never runs is on a broken unit, which only a trial can find.
+                if share > 0.0 {
+                    let device = &group.device;
+                    assert_eq!(group.multiplexed, share < 0.999, "{machine} {watchdog} {device:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn fills_displace_the_precision_split_unless_it_is_enabled() {
+    let no_fills = "{workloads: {kinds: [slurm]}, measurements: {disable: [memory_fills]}}";
+    for machine in ["sapphire-rapids", "granite-rapids", "ice-lake"] {
+        let planned = Planned::new(machine, false, WORKLOADS);
+        assert_eq!(planned.precisions(), ["mixed"], "{machine}");
+        for config in ["{}", WORKLOADS_AND_SPLIT, no_fills] {
+            let planned = Planned::new(machine, false, config);
+            assert_eq!(planned.precisions(), ["fp32", "fp64"], "{machine} {config}");
+            assert!(!planned.measures(MEMORY_FILLS) && !planned.core_pmu_multiplexes());
+        }
+    }
+}
+
+#[test]
+fn the_precision_split_stays_where_it_costs_no_fills() {
+    // Six events and the fills fit on a P-core, and Zen 1 has no event for fills.
+    for machine in ["raptor-lake", "meteor-lake", "picasso"] {
+        assert_eq!(Planned::new(machine, false, WORKLOADS).precisions(), ["fp32", "fp64"]);
+    }
+}
+
+#[test]
+fn fills_that_take_turns_add_no_group_to_the_rotation() {
+    for (machine, watchdog) in
+        [("cascade-lake", true), ("cascade-lake", false), ("coffee-lake", true)]
+    {
+        let with_fills = Planned::new(machine, watchdog, WORKLOADS);
+        assert!(with_fills.measures(MEMORY_FILLS));
+        assert_eq!(with_fills.core_groups(), Planned::new(machine, watchdog, "{}").core_groups());
+    }
+}
