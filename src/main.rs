@@ -9,6 +9,7 @@ mod export;
 mod hardware;
 mod ledger;
 mod model;
+mod net;
 mod os;
 mod reports;
 mod simulate;

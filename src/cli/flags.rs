@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use crate::config::Follow;
 use crate::config::{Config, Detail, LogFormat, LogLevel};
-use crate::export;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Agent options", about = None, long_about = None)]
@@ -16,7 +15,7 @@ pub struct Flags {
     pub config: Option<PathBuf>,
 
     #[command(flatten)]
-    web: export::WebFlags,
+    web: super::web_flags::WebFlags,
 
     /// Where sysfs is mounted [default: /sys]
     #[arg(long = "path.sysfs", env = "HWC_PATH_SYSFS", global = true, value_name = "DIR")]

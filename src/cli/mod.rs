@@ -14,6 +14,7 @@ mod probe;
 mod run;
 mod top;
 mod verify;
+mod web_flags;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -1,6 +1,10 @@
 //! The config file. Every key is optional; `config/hwc-exporter.yaml` shows them all.
 
+pub mod address;
 pub mod event;
+pub mod otlp;
+pub mod secret;
+pub mod web;
 pub mod workloads;
 pub mod yaml;
 
@@ -13,7 +17,6 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::config::event::CustomEvent;
-use crate::export;
 pub use workloads::Follow;
 
 const INTERVALS: std::ops::RangeInclusive<Duration> =
@@ -24,9 +27,9 @@ const MAX_CUSTOM_EVENTS: usize = 256;
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     #[serde(deserialize_with = "yaml::or_default")]
-    pub web: export::WebSettings,
+    pub web: web::WebSettings,
     #[serde(deserialize_with = "yaml::or_default")]
-    pub otlp: export::OtlpSettings,
+    pub otlp: otlp::OtlpSettings,
     #[serde(deserialize_with = "yaml::or_default")]
     pub log: Log,
     #[serde(deserialize_with = "yaml::or_default")]

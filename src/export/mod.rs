@@ -3,13 +3,10 @@
 //! All of it runs on the calling thread, snapshots included: handing a scrape to another thread
 //! would cost more than answering it.
 
-pub mod client;
 pub mod exposition;
 mod gzip;
 mod otlp;
-mod secret;
 mod throttle;
-mod trust;
 mod web;
 
 use std::rc::Rc;
@@ -22,15 +19,13 @@ use tracing::{error, info};
 
 use crate::config::Config;
 use crate::model::Snapshot;
-pub use otlp::OtlpSettings;
-pub use web::{DEFAULT_PORT, WebFlags, WebSettings};
 
 type Source = Rc<dyn Fn() -> Arc<Snapshot>>;
 
 /// What `check-config` runs: every check of `serve` that needs no socket.
 pub fn check(config: &Config) -> Result<()> {
     web::check(&config.web)?;
-    otlp::target(&config.otlp).map(drop)
+    otlp::Target::from_settings(&config.otlp).map(drop)
 }
 
 /// Serves until SIGTERM or SIGINT. On SIGHUP calls `reload`, which returns the new config if it is good.
@@ -45,12 +40,12 @@ pub fn serve(
         let mut hangup = signal(SignalKind::hangup())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
-        let target = otlp::target(&config.otlp)?;
+        let target = otlp::Target::from_settings(&config.otlp)?;
         let server = web::Server::start(&config.web, Rc::clone(&source))?;
         let pusher = otlp::Pusher::new(source);
         pusher.aim(target);
         let apply = |config: Config| {
-            let target = otlp::target(&config.otlp)?;
+            let target = otlp::Target::from_settings(&config.otlp)?;
             server.reload(&config.web)?;
             pusher.aim(target);
             anyhow::Ok(())

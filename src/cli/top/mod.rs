@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::config::Config;
-use crate::export::client::TlsFiles;
+use crate::net::client::TlsFiles;
 use watch::Watch;
 
 #[derive(clap::Args)]

@@ -11,8 +11,8 @@ use super::figures::Figures;
 use super::reading::Reading;
 use crate::agent::Agent;
 use crate::config::Config;
-use crate::export::client::{self, TlsFiles, Url};
 use crate::export::exposition::Format;
+use crate::net::client::{self, TlsFiles, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BYTES: usize = 64 << 20;
@@ -100,7 +100,7 @@ pub fn metrics_url(text: &str) -> Result<Url> {
     let whole = match text.contains("://") {
         true => text.to_owned(),
         false if has_port => format!("http://{text}"),
-        false => format!("http://{text}:{}", crate::export::DEFAULT_PORT),
+        false => format!("http://{text}:{}", crate::config::address::DEFAULT_PORT),
     };
     let mut url = Url::parse(&whole).context("--url")?;
     if url.path == "/" {

@@ -3,38 +3,29 @@
 //! Totals are cumulative, so each push makes up for those that failed, and nothing is queued.
 
 mod message;
-mod settings;
+mod target;
 mod transport;
+mod variables;
 
 use std::cell::RefCell;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use prost::Message;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
 use super::Source;
-use super::client::TlsFiles;
 use super::throttle::Throttle;
-pub use settings::{OtlpSettings, Target};
+use crate::net::client::TlsFiles;
+pub use target::Target;
 use transport::Failure;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// A collector cannot silence the agent for longer by its `Retry-After`.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const LAST_PUSH: Duration = Duration::from_secs(3);
-
-/// What the settings and this process's variables ask for, if its certificates can be used.
-pub fn target(settings: &OtlpSettings) -> Result<Option<Target>> {
-    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-    let target = settings.target(variable)?;
-    if let Some(target) = target.as_ref().filter(|target| target.url.tls) {
-        target.tls.load().context("cannot use TLS for OTLP")?;
-    }
-    Ok(target)
-}
 
 pub struct Pusher {
     source: Source,

@@ -12,8 +12,10 @@ use hyper::{Method, Request, Response, Version};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
 use prost::Message;
 
-use super::settings::{Compression, Protocol, Target};
-use crate::export::{client, gzip};
+use super::target::Target;
+use crate::config::otlp::{Compression, Protocol};
+use crate::export::gzip;
+use crate::net::client;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// A gRPC message follows one byte that says whether it is compressed, and four for its length.

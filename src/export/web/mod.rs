@@ -1,11 +1,10 @@
 //! The HTTP server.
 
-mod address;
 mod connections;
+mod listener;
 mod negotiate;
 mod pages;
 mod policy;
-mod settings;
 
 use std::rc::Rc;
 
@@ -14,12 +13,11 @@ use tokio::task::spawn_local;
 use tracing::{info, warn};
 
 use super::Source;
-use address::Address;
-pub use address::DEFAULT_PORT;
+use crate::config::address::Address;
+use crate::config::web::WebSettings;
 use connections::Connections;
 use pages::Pages;
 use policy::PolicyFile;
-pub use settings::{WebFlags, WebSettings};
 
 pub fn check(settings: &WebSettings) -> Result<()> {
     PolicyFile::open(settings.config_file.as_deref()).map(drop)
@@ -36,7 +34,7 @@ impl Server {
         let tls = policy.current().tls.is_some();
         let connections = Rc::new(Connections::new(Pages::new(source), policy));
         let bind = |address: &Address| {
-            address.bind().with_context(|| format!("cannot listen on {address}"))
+            listener::bind(address).with_context(|| format!("cannot listen on {address}"))
         };
         for listener in settings.listen_address.iter().map(bind).collect::<Result<Vec<_>>>()? {
             info!(address = %listener.local_addr()?, tls, "listening");

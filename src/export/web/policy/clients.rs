@@ -12,7 +12,7 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 use serde::Deserialize;
 
-use crate::export::trust::{self, Authorities};
+use crate::net::certificates::{self, Authorities};
 
 /// The values of `client_auth_type`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -66,12 +66,12 @@ impl ClientCheck {
             "client_allowed_sans takes DNS names, IP addresses and URIs, but no e-mail addresses"
         );
         let with_verifier = |ca: Authorities| {
-            let (roots, provider) = (Arc::clone(&ca.roots), trust::provider().into());
+            let (roots, provider) = (Arc::clone(&ca.roots), certificates::provider().into());
             WebPkiClientVerifier::builder_with_provider(roots, provider)
                 .build()
                 .map(|chain| (ca, chain))
         };
-        let algorithms = trust::provider().signature_verification_algorithms;
+        let algorithms = certificates::provider().signature_verification_algorithms;
         Ok(ClientCheck { auth, issuers: ca.map(with_verifier).transpose()?, names, algorithms })
     }
 }

@@ -17,8 +17,8 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{error, info};
 
 use super::pages::{self, Response};
+use crate::config::secret::Secret;
 use crate::config::yaml;
-use crate::export::secret::Secret;
 use passwords::Passwords;
 use rate::RateLimit;
 

@@ -10,7 +10,7 @@ use hyper::header::{AUTHORIZATION, HeaderMap};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
-use crate::export::secret::Secret;
+use crate::config::secret::Secret;
 
 const MAX_VERDICTS: usize = 128;
 
@@ -27,7 +27,7 @@ impl Passwords {
     /// `None` if there are no users.
     pub fn new(hashes: BTreeMap<String, Secret>) -> Result<Option<Passwords>> {
         for (index, hash) in hashes.values().enumerate() {
-            let parts = hash.0.parse::<bcrypt::HashParts>();
+            let parts = hash.expose().parse::<bcrypt::HashParts>();
             // No name is quoted: without a space after its colon, `name:password` is one key.
             ensure!(
                 parts.is_ok_and(|parts| (4..=31).contains(&parts.get_cost())),
@@ -60,7 +60,7 @@ impl Passwords {
         let hash = own.or(self.hashes.values().next())?.clone();
         let password = login[colon + 1..].to_vec();
         // The turn goes with the work, which carries on even if this client hangs up.
-        let work = spawn_blocking(move || (bcrypt::verify(password, &hash.0), turn));
+        let work = spawn_blocking(move || (bcrypt::verify(password, hash.expose()), turn));
         let (matches, _turn) = work.await.ok()?;
         let verdict = matches.unwrap_or(false) && own.is_some();
         self.remember(login, verdict);

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
 use super::clients::{ClientAuth, ClientCheck};
-use crate::export::secret::Secret;
-use crate::export::trust::{self, Authorities};
+use crate::config::secret::Secret;
+use crate::net::certificates::{self, Authorities};
 
 /// Suites that exporter-toolkit knows and that we never offer. A list may name them among others.
 const LEFT_OUT_SUITES: [&str; 8] = [
@@ -77,10 +77,10 @@ impl Settings {
         }
         // The text of a setting that has both forms, and what to call it in an error.
         let mut pem = |key: &str, inline: &Option<Secret>, file: &Option<String>| {
-            let inline = inline.as_ref().filter(|text| !text.0.is_empty());
+            let inline = inline.as_ref().filter(|text| !text.expose().is_empty());
             match (inline, file.as_deref().filter(|name| !name.is_empty())) {
                 (None, None) => Ok(None),
-                (Some(text), None) => Ok(Some((text.0.clone(), key.to_owned()))),
+                (Some(text), None) => Ok(Some((text.expose().to_owned(), key.to_owned()))),
                 (None, Some(name)) if name.contains("-----") => {
                     bail!("{key}_file takes a path; PEM text goes in {key}")
                 }
@@ -90,10 +90,10 @@ impl Settings {
         };
         let (text, name) =
             pem("cert", &self.cert, &self.cert_file)?.context("cert_file or cert is missing")?;
-        let chain = trust::certificates(&text).context(name)?;
+        let chain = certificates::certificates(&text).context(name)?;
         let (text, name) =
             pem("key", &self.key, &self.key_file)?.context("key_file or key is missing")?;
-        let key = trust::private_key(&text).context(name)?;
+        let key = certificates::private_key(&text).context(name)?;
         let ca = pem("client_ca", &self.client_ca, &self.client_ca_file)?;
         let ca = ca.map(|(text, name)| Authorities::parse(&text).context(name)).transpose()?;
         let clients =
@@ -118,7 +118,7 @@ impl Settings {
     }
 
     fn provider(&self) -> Result<CryptoProvider> {
-        let mut provider = trust::provider();
+        let mut provider = certificates::provider();
         if !self.cipher_suites.is_empty() {
             provider.cipher_suites = self.suites(&provider.cipher_suites)?;
         }

@@ -1,16 +1,18 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::config::yaml;
 
-/// Variables are `NAME=value`, where a leading `_` stands for `OTEL_EXPORTER_OTLP_`.
-fn resolve(file: &str, variables: &[&str]) -> Result<Option<Target>> {
-    let split = |text: &&str| {
-        let (name, value) = text.split_once('=').unwrap();
+/// Resolves an `otlp` section under variables that are given as `NAME=value`. A leading `_` stands
+/// for `OTEL_EXPORTER_OTLP_`.
+fn resolve(file: &str, assignments: &[&str]) -> Result<Option<Target>> {
+    let mut variables = BTreeMap::new();
+    for assignment in assignments {
+        let (name, value) = assignment.split_once('=').unwrap();
         let prefix = if name.starts_with('_') { "OTEL_EXPORTER_OTLP" } else { "" };
-        (format!("{prefix}{name}"), value.to_owned())
-    };
-    let variables: BTreeMap<_, _> = variables.iter().map(split).collect();
-    yaml::parse::<OtlpSettings>(file)?.target(|name| variables.get(name).cloned())
+        variables.insert(format!("{prefix}{name}"), value.to_owned());
+    }
+    Target::resolve(&yaml::parse(file)?, &Variables(variables))
 }
 
 fn target(file: &str, variables: &[&str]) -> Target {

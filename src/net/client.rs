@@ -24,7 +24,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
-use super::trust::{self, Authorities, ServerCheck};
+use super::certificates::{self, Authorities, ServerCheck};
 use crate::config::yaml::read_text;
 
 const AGENT: &str = concat!("hwc-exporter/", env!("CARGO_PKG_VERSION"));
@@ -99,7 +99,7 @@ impl TlsFiles {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             Arc::new(roots)
         });
-        let builder = ClientConfig::builder_with_provider(trust::provider().into())
+        let builder = ClientConfig::builder_with_provider(certificates::provider().into())
             .with_safe_default_protocol_versions()?;
         let builder = match &self.ca {
             Some(path) => {
@@ -115,8 +115,8 @@ impl TlsFiles {
             (None, None) => Ok(builder.with_no_client_auth()),
             (Some(cert), Some(key)) => builder
                 .with_client_auth_cert(
-                    read(cert, trust::certificates)?,
-                    read(key, trust::private_key)?,
+                    read(cert, certificates::certificates)?,
+                    read(key, certificates::private_key)?,
                 )
                 .context("the client certificate and its key cannot be used together"),
             _ => bail!("a client certificate and its key must be given together"),
