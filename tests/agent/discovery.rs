@@ -24,7 +24,7 @@ fn table(stride: u64, units: &[[u64; 3]]) -> Vec<u8> {
     entries.into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
-fn xeon(stride: u64) -> Vec<u8> {
+pub fn xeon(stride: u64) -> Vec<u8> {
     let units = [
         unit(MSR, 0x2010, [2, 8], 0, 1),
         [0; 3],

@@ -1,5 +1,6 @@
 //! The real binary, run as a user would. One test program, so that it is linked once.
 
+mod compatibility;
 mod config;
 mod discovery;
 mod export;

@@ -11,7 +11,7 @@ use crate::support::{command, run};
 const NOT_MEASURABLE: Option<i32> = Some(4);
 
 /// On this machine's CPUs, under a sysfs that has no PMU.
-fn verify_without_pmus(sysfs: &TempDir) -> Command {
+pub fn verify_without_pmus(sysfs: &TempDir) -> Command {
     let (cpus, cpu) = (sysfs.path().join("devices/system/cpu"), rustix::thread::sched_getcpu());
     fs::create_dir_all(cpus.join(format!("cpu{cpu}/topology"))).unwrap();
     fs::write(cpus.join("online"), cpu.to_string()).unwrap();

@@ -15,22 +15,22 @@ const OFTEN: (&str, &str) = ("OTEL_METRIC_EXPORT_INTERVAL", "100");
 const RARELY: (&str, &str) = ("OTEL_METRIC_EXPORT_INTERVAL", "3600000");
 
 /// An OTLP/HTTP receiver that answers only as the test tells it.
-struct Collector(TcpListener);
+pub struct Collector(TcpListener);
 
-struct Push {
+pub struct Push {
     head: String,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
     stream: TcpStream,
 }
 
 impl Collector {
-    fn new() -> Collector {
+    pub fn new() -> Collector {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         Collector(listener)
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://{}", self.0.local_addr().unwrap())
     }
 
@@ -46,7 +46,7 @@ impl Collector {
         eventually("a push", || self.0.accept().ok()).0
     }
 
-    fn push(&self) -> Push {
+    pub fn push(&self) -> Push {
         let mut reader = BufReader::new(self.connection());
         let mut head = String::new();
         while reader.read_line(&mut head).unwrap() > 2 {}
@@ -58,7 +58,7 @@ impl Collector {
 }
 
 impl Push {
-    fn answer(mut self, status: &str) -> Push {
+    pub fn answer(mut self, status: &str) -> Push {
         write!(self.stream, "HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").unwrap();
         self
     }
