@@ -54,7 +54,8 @@ pmus:
       energy-ram.scale: "2.3283064365386962890625e-10"
       energy-ram.unit: Joules
     events:
-      dram: {config: 3, unit: joules, rate: 18, idle: 6}
+      dram: {config: 3, unit: joules, follows: memory, rate: 18, idle: 6}
+truth: {memory_bytes: 67.2e9}
 expect:
   dram_energy:
     hwc_energy_joules_total{domain="dram"}: 18 per socket

@@ -12,6 +12,7 @@ pmus:
     events:
       reads: {config: 1, rate: 3e8}
       writes: {config: 2, rate: 1e8}
+truth: {flops: 5.5e9, memory_bytes: 25.6e9}
 expect:
   flops: # 0.3 + 2 × 0.3 + 4 × 0.65 + 8 × 0.25
     hwc_cpu_flops_total: 5.5e9 per cpu

@@ -26,6 +26,7 @@ pmus:
   power:
     events:
       package: {rate: [250, 210], idle: 60}
+truth: {memory_bytes: [102.4e9, 64e9]}
 expect:
   memory_io: # four controllers, 64 bytes a command
     hwc_memory_io_bytes_total{direction="read"}: 76.8e9, 51.2e9 per socket

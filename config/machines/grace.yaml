@@ -13,6 +13,7 @@ pmus:
     events:
       read beats: {config: 0x1a5, rate: [8e9, 5e9]}
       bytes written: {config: 0x1db, rate: [90e9, 40e9]}
+truth: {memory_bytes: [346e9, 200e9]}
 expect:
   memory_io: # 32 bytes a beat
     hwc_memory_io_bytes_total{direction="read",memory="dram"}: 256e9, 160e9 per socket

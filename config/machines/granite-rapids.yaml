@@ -13,6 +13,7 @@ pmus:
       reads of the second sub-channel: {config: 0xcf06, rate: [1e8, 0.5e8]}
       writes of the second sub-channel: {config: 0xf006, rate: 0.25e8}
   uncore_imc_free_running: null
+truth: {memory_bytes: [166.4e9, 115.2e9]}
 expect:
   memory_io: # eight channels, 64 bytes a command
     hwc_memory_io_bytes_total{direction="read",memory="dram"}: 128e9, 76.8e9 per socket

@@ -8,6 +8,7 @@ cpu:
 topology: {cores: 16, threads: 2, l3s: 2}
 pmus:
   amd_umc: {units: 0-1}
+truth: {memory_bytes: 51.2e9}
 expect:
   memory_io: # two controllers, 64 bytes a command
     hwc_memory_io_bytes_total{direction="read",memory="dram",source="amd_umc"}: 38.4e9 per socket

@@ -10,12 +10,12 @@ pmus:
     aliases: {cpu_cycles: event=0x0011, inst_retired: event=0x0008}
     events:
       cycles: {config: 0x11, generic: 0, fixed: true, rate: 2.5e9}
-      instructions: {config: 0x08, generic: 1, rate: 4e9}
+      instructions: {config: 0x08, generic: 1, follows: compute, rate: 4e9}
       branch misses: {config: 0x22, rate: 5e6}
       l2 requests: {config: 0x16, rate: 1e8}
       l2 refills: {config: 0x17, rate: 3e7}
       last-level reads: {config: 0x36, rate: 2.5e7}
-      last-level read misses: {config: 0x37, rate: 1e7}
+      last-level read misses: {config: 0x37, follows: fills, rate: 1e7}
 expect:
   cycles:
     hwc_cpu_cycles_total: 2.5e9 per cpu

@@ -7,8 +7,8 @@ pmus:
     aliases: {topdown-retiring: "event=0x72,umask=0x0"}
     events:
       retiring: {config: 0x72}
-      fp64 operations: {config: 0x01c8, rate: 2e9}
-      fp32 operations: {config: 0x02c8, rate: 1e9}
+      fp64 operations: {config: 0x01c8, follows: compute, rate: 2e9}
+      fp32 operations: {config: 0x02c8, follows: compute, rate: 1e9}
 expect:
   flops: # P-cores: fp64 0.2 + 2 × 0.3 + 4 × 0.5 = 2.8, and fp32 0.1 + 4 × 0.15 + 8 × 0.25 = 2.7
     hwc_cpu_flops_total: 90e9 per socket

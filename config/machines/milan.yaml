@@ -2,6 +2,7 @@
 extends: [parts/zen3]
 cpu: {model: 0x01, brand: AMD EPYC 7543 32-Core Processor}
 topology: {sockets: 2, cores: 32, threads: 2, l3s: 8}
+truth: {memory_bytes: [102.4e9, 64e9]}
 expect:
   memory_io: # 64 bytes a beat
     hwc_memory_io_bytes_total{direction="mixed",source="amd_df"}: 102.4e9, 64e9 per socket

@@ -24,7 +24,7 @@ pmus:
       topdown-be-bound: event=0x74,umask=0x0
     events:
       cycles: {config: 0x3c, generic: 0, fixed: true, rate: 2e9}
-      instructions: {config: 0xc0, generic: 1, fixed: true, rate: 2.5e9}
+      instructions: {config: 0xc0, generic: 1, fixed: true, follows: compute, rate: 2.5e9}
       branch misses: {config: 0xc5, rate: 4e6}
       retiring: {config: 0xc2, rate: 3e9}
       bad speculation: {config: 0x73, rate: 1e9}
@@ -37,6 +37,7 @@ pmus:
     events:
       reads: {config: 0x22, rate: 2e8}
       writes: {config: 0x23, rate: 0.5e8}
+truth: {flops: 5.5e9, small_core_flops: 3e9}
 expect:
   topdown: # 12 × 8 + 8 × 4
     hwc_cpu_topdown_slots_total{category="backend_bound"}: 128e9 per socket

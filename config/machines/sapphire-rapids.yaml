@@ -14,11 +14,11 @@ pmus:
   cpu:
     events:
       amx busy: {config: 0x02b7, rate: 3e8}
-      scalar fp16: {config: 0x01cf, rate: 1e7}
-      complex scalar fp16: {config: 0x02cf, rate: 2e7}
-      128-bit fp16: {config: 0x04cf, rate: 1e7}
-      256-bit fp16: {config: 0x08cf, rate: 2e7}
-      512-bit fp16: {config: 0x10cf, rate: 3e7}
+      scalar fp16: {config: 0x01cf, follows: compute, rate: 1e7}
+      complex scalar fp16: {config: 0x02cf, follows: compute, rate: 2e7}
+      128-bit fp16: {config: 0x04cf, follows: compute, rate: 1e7}
+      256-bit fp16: {config: 0x08cf, follows: compute, rate: 2e7}
+      512-bit fp16: {config: 0x10cf, follows: compute, rate: 3e7}
   uncore_cha:
     scope: socket
     units: 0-27,30-33
@@ -81,7 +81,7 @@ pmus:
       energy-ram.unit: Joules
     events:
       package: {rate: [260, 230], idle: 90}
-      dram: {config: 3, unit: joules, rate: [32, 24], idle: 8}
+      dram: {config: 3, unit: joules, follows: memory, rate: [32, 24], idle: 8}
   cstate_core:
     scope: core
     format: {event: "config:0-63"}
@@ -96,6 +96,7 @@ pmus:
     events:
       c2: {config: 0, unit: tsc, rate: 0.004, idle: 0.05}
       c6: {config: 2, unit: tsc, rate: 0.002, idle: 0.02}
+truth: {memory_bytes: [102.4e9, 76.8e9]}
 expect:
   flops: # the watchdog's counter leaves too few to split by precision
     hwc_cpu_flops_total{precision="mixed"}: 15.9e9 per cpu

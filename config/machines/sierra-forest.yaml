@@ -18,8 +18,8 @@ pmus:
     events:
       last-level requests: {among_first: null}
       last-level misses: {among_first: null}
-      fp64 operations: {config: 0x01c8, rate: 5e9}
-      fp32 operations: {config: 0x02c8, rate: 3e9}
+      fp64 operations: {config: 0x01c8, follows: compute, rate: 5e9}
+      fp32 operations: {config: 0x02c8, follows: compute, rate: 3e9}
       retiring: {config: 0x72, counters: 1, leader: null}
       bad speculation: {config: 0x73, counters: 1, leader: null}
       frontend bound: {config: 0x71, counters: 1, leader: null}
@@ -28,6 +28,7 @@ pmus:
     events:
       data read misses: {config: 0x00c827fe00000135}
       data read misses waiting: {config: 0x00c827fe00000136}
+truth: {flops: 8e9}
 expect:
   flops:
     hwc_cpu_flops_total: 8e9 per cpu

@@ -18,6 +18,7 @@ pmus:
     events:
       l2 requests: {config: 0xff24, among_first: 4, rate: 1.5e8}
       l2 misses: {config: 0x3f24, among_first: 4, rate: 5e7}
+truth: {memory_bytes: 32e9}
 expect:
   topdown:
     hwc_cpu_topdown_slots_total{category="backend_bound"}: 8e9 per cpu

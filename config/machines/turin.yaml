@@ -32,6 +32,7 @@ pmus:
   power:
     events:
       package: {rate: [280, 240], idle: 70}
+truth: {memory_bytes: [307.2e9, 192e9]}
 expect:
   memory_io: # twelve controllers, 64 bytes a command
     hwc_memory_io_bytes_total{direction="read",source="amd_umc"}: 230.4e9, 153.6e9 per socket

@@ -10,6 +10,7 @@ pmus:
     events:
       reads: {config: 0xcf05, rate: 4e8}
       writes: {config: 0xf005, rate: 1e8}
+truth: {memory_bytes: [614.4e9, 588.8e9]}
 expect:
   hbm_io: # 32 channels, 32 bytes a command
     hwc_memory_io_bytes_total{direction="read",memory="hbm"}: 409.6e9 per socket

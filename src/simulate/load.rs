@@ -1,4 +1,4 @@
-//! How busy a simulated machine is. The load is a sum of waves, so nothing has to tick.
+//! The machine's time, and the rise and fall of its load, which slows all work on a socket alike.
 
 use std::f64::consts::TAU;
 use std::time::Instant;
@@ -6,11 +6,24 @@ use std::time::Instant;
 use super::machine::Pattern;
 use crate::os::clock::Clock;
 
+/// A varying load is this mean plus the waves below, which keep it between 0.2 and 1.
 const MEAN: f64 = 0.6;
-/// Height and period in seconds. The heights keep the load between 0.2 and 1.
-const WAVES: [(f64, f64); 4] = [(0.2, 420.0), (0.1, 97.0), (0.05, 23.0), (0.04, 3.1)];
+const WAVES: [Wave; 4] = [
+    Wave { height: 0.2, period: 420.0 },
+    Wave { height: 0.1, period: 97.0 },
+    Wave { height: 0.05, period: 23.0 },
+    Wave { height: 0.04, period: 3.1 },
+];
+/// Each socket's waves are this many radians ahead of the previous socket's.
+const SOCKET_SHIFT: f64 = 2.0;
 
-#[derive(Clone)]
+/// A cosine wave, with its period in seconds.
+struct Wave {
+    height: f64,
+    period: f64,
+}
+
+/// The load of every socket as a function of time.
 pub struct Load {
     clock: Clock,
     pattern: Pattern,
@@ -18,40 +31,35 @@ pub struct Load {
 }
 
 impl Load {
+    /// Starts the machine's time at zero.
     pub fn new(pattern: Pattern, clock: Clock) -> Load {
         Load { pattern, start: clock.now(), clock }
     }
 
-    /// Seconds since the machine started.
+    /// The seconds since the machine started.
     pub fn now(&self) -> f64 {
         self.clock.since(self.start).as_secs_f64()
     }
 
     /// The seconds of full load that equal a socket's load between two times.
-    pub fn busy(&self, socket: u32, from: f64, to: f64) -> f64 {
-        if self.pattern == Pattern::Steady {
-            return to - from;
+    pub fn loaded_seconds(&self, socket: u32, from: f64, to: f64) -> f64 {
+        match self.pattern {
+            Pattern::Steady => to - from,
+            Pattern::Varying => {
+                (integral(socket, to) - integral(socket, from)).clamp(0.0, to - from)
+            }
         }
-        let until = |time: f64| {
-            let phase = |period: f64| TAU * time / period + 2.0 * f64::from(socket);
-            let waves = WAVES.map(|(height, period)| height * period / TAU * phase(period).sin());
-            MEAN * time + waves.iter().sum::<f64>()
-        };
-        (until(to) - until(from)).clamp(0.0, to - from)
     }
 }
 
-/// Counts per second, with no load and with full load.
-#[derive(Clone, Copy, Debug)]
-pub struct Rate {
-    pub idle: f64,
-    pub full: f64,
-}
-
-impl Rate {
-    pub fn count(self, seconds: f64, busy: f64) -> f64 {
-        self.idle * (seconds - busy) + self.full * busy
+/// The integral of a socket's varying load up to `time`, give or take a constant.
+fn integral(socket: u32, time: f64) -> f64 {
+    let mut total = MEAN * time;
+    for wave in WAVES {
+        let angle = TAU * time / wave.period + SOCKET_SHIFT * f64::from(socket);
+        total += wave.height * wave.period / TAU * angle.sin();
     }
+    total
 }
 
 #[cfg(test)]
@@ -60,10 +68,13 @@ mod tests {
 
     #[test]
     fn the_load_varies_and_adds_up() {
-        let load = Load::new(Pattern::Varying, Clock::default());
-        let seconds: Vec<f64> = (0..600).map(|t| load.busy(1, t.into(), (t + 1).into())).collect();
+        let load = Load::new(Pattern::Varying, Clock::simulated());
+        let mut seconds = Vec::new();
+        for start in (0..600).map(f64::from) {
+            seconds.push(load.loaded_seconds(1, start, start + 1.0));
+        }
         assert!(seconds.iter().all(|busy| (0.2..1.0).contains(busy)));
         assert!(seconds.iter().any(|busy| *busy < 0.4) && seconds.iter().any(|busy| *busy > 0.8));
-        assert!((seconds.iter().sum::<f64>() - load.busy(1, 0.0, 600.0)).abs() < 1e-6);
+        assert!((seconds.iter().sum::<f64>() - load.loaded_seconds(1, 0.0, 600.0)).abs() < 1e-6);
     }
 }

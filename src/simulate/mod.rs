@@ -1,17 +1,30 @@
-//! A described machine behind the two test seams. What it counts follows from the encoded bits of
-//! each event and its own description, never from the catalog.
+//! A described machine behind the seams of `os`: its files, its counters and its CPUID.
+//!
+//! What an event counts follows from its encoded bits and the machine file, never from a profile,
+//! so a profile with a wrong encoding fails its tests. Nothing ticks: every count is a function of
+//! the clock, and is worked out when it is read.
 
+mod activity;
+mod bank;
+mod cgroups;
 mod counters;
+mod demand;
 mod files;
+mod group;
 mod inherit;
+mod jobs;
 mod load;
 mod machine;
 mod processor;
+mod schedule;
+mod slots;
 #[cfg(test)]
 mod tests;
 mod topology;
+#[cfg(test)]
+pub mod truth;
 mod unit;
-mod workloads;
+mod world;
 
 use std::sync::Arc;
 
@@ -20,39 +33,29 @@ use anyhow::{Context, Result};
 use crate::config::Config;
 use crate::os::clock::Clock;
 use crate::os::platform::Platform;
+use counters::SimulatedCounters;
+use files::SimulatedFiles;
 use machine::Machine;
+use world::World;
 
-const DEFAULT_WORKLOADS: u32 = 8;
-
-/// What the files and the counters of one machine share.
-struct World {
-    places: Vec<topology::Place>,
-    units: Vec<unit::Unit>,
-    nmi_watchdog: bool,
-    load: load::Load,
-    workloads: workloads::Workloads,
-}
-
-/// `name` is a built-in machine's, or the path of a machine file.
+/// Starts a simulated machine. `name` is a built-in machine's, or the path of a machine file.
 pub fn platform(name: &str, config: &Config, clock: Clock) -> Result<Platform> {
-    start(Machine::load(name)?, config, clock).with_context(|| format!("machine {name}"))
+    let machine = Machine::load(name)?;
+    start(&machine, config, clock).with_context(|| format!("machine {name}"))
 }
 
-fn start(mut machine: Machine, config: &Config, clock: Clock) -> Result<Platform> {
-    let places = machine.topology.places()?;
-    let slots = machine.workloads.unwrap_or(DEFAULT_WORKLOADS);
-    let world = Arc::new(World {
-        units: unit::units(std::mem::take(&mut machine.pmus), machine.topology.sockets.into())?,
-        nmi_watchdog: machine.nmi_watchdog,
-        load: load::Load::new(machine.load, clock.clone()),
-        workloads: workloads::Workloads::new(&config.workloads.kinds, slots, places.len()),
-        places,
-    });
+fn start(machine: &Machine, config: &Config, clock: Clock) -> Result<Platform> {
+    let world = World::new(machine, &config.workloads.kinds, clock.clone())?;
+    platform_of(machine, Arc::new(world), clock)
+}
+
+fn platform_of(machine: &Machine, world: Arc<World>, clock: Clock) -> Result<Platform> {
+    let is_x86 = machine.cpu.midr.is_none();
     Ok(Platform {
-        files: Arc::new(files::SimulatedFiles::new(world.clone(), &machine)),
-        counters: Arc::new(counters::SimulatedCounters::new(world)),
+        files: Arc::new(SimulatedFiles::new(world.clone(), machine)),
+        counters: Arc::new(SimulatedCounters::new(world)),
         cpuid: machine.cpu.cpuid()?,
-        tsc_hz: machine.cpu.midr.is_none().then_some(processor::TSC_HZ),
+        tsc_hz: is_x86.then_some(processor::TSC_HZ),
         clock,
         simulated: true,
     })

@@ -5,38 +5,42 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::model::cpu_list::CpuList;
+use crate::model::cpu_list::{CpuList, MAX_CPUS};
 
-const MAX_CPUS: u64 = 8192;
-
+/// The `topology` of a machine file.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Topology {
     pub sockets: u16,
+    /// The large cores of each socket.
     cores: u16,
+    /// The threads of each large core.
     threads: u16,
+    /// The L3 caches of each socket.
     l3s: u16,
+    /// The dies of each socket.
     dies: u16,
+    /// The further cores of a hybrid CPU, which have one thread each and are numbered last.
     small_cores: u16,
+    /// A core's threads have consecutive numbers. Otherwise all first threads come first.
     adjacent_siblings: bool,
 }
 
 impl Default for Topology {
     fn default() -> Topology {
-        let (small_cores, adjacent_siblings) = (0, false);
         Topology {
             sockets: 1,
             cores: 1,
             threads: 1,
             l3s: 1,
             dies: 1,
-            small_cores,
-            adjacent_siblings,
+            small_cores: 0,
+            adjacent_siblings: false,
         }
     }
 }
 
-/// What has one set of a PMU's counters.
+/// The part of a machine that has one set of a PMU's counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -44,12 +48,14 @@ pub enum Scope {
     Core,
     L3,
     Die,
+    /// Every unit of the PMU has counters on every socket.
     #[default]
     Socket,
+    /// Each unit of the PMU belongs to one socket.
     OneSocket,
 }
 
-/// Every number is unique in the whole machine.
+/// A CPU and the domains that it lies in. Every number is unique in the whole machine.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
     pub cpu: u32,
@@ -60,6 +66,7 @@ pub struct Place {
 }
 
 impl Place {
+    /// The number of the core, L3 or other domain that the CPU lies in.
     pub fn domain(&self, scope: Scope) -> u32 {
         match scope {
             Scope::Cpu => self.cpu,
@@ -72,35 +79,41 @@ impl Place {
 }
 
 impl Topology {
-    /// By CPU number.
+    /// The place of every CPU, by CPU number. There is at least one.
     pub fn places(&self) -> Result<Vec<Place>> {
         let counts = [self.sockets, self.cores, self.threads, self.l3s, self.dies];
         ensure!(!counts.contains(&0), "topology: only small_cores can be 0");
-        let large: u64 = counts[..3].iter().copied().map(u64::from).product();
-        let all = large + u64::from(self.small_cores);
-        ensure!(all <= MAX_CPUS, "topology: {all} CPUs are more than {MAX_CPUS}");
-        let [sockets, cores, threads, l3s, dies] = counts.map(u32::from);
-        let place = |cpu: u32| {
-            let core = match cpu.checked_sub(large as u32) {
-                Some(small) => sockets * cores + small,
-                None if self.adjacent_siblings => cpu / threads,
-                None => cpu % (sockets * cores),
-            };
-            // Small cores lie with the last large one.
-            let near = core.min(sockets * cores - 1);
-            Place {
-                cpu,
-                core,
-                l3: near * l3s / cores,
-                die: near * dies / cores,
-                socket: near / cores,
-            }
+        let cpus = self.large_core_cpus() + u64::from(self.small_cores);
+        ensure!(cpus <= MAX_CPUS.into(), "topology: {cpus} CPUs are more than {MAX_CPUS}");
+        Ok((0..cpus as u32).map(|cpu| self.place(cpu)).collect())
+    }
+
+    /// The number of CPUs on large cores, which is also the first CPU on a small one.
+    pub fn large_core_cpus(&self) -> u64 {
+        u64::from(self.sockets) * u64::from(self.cores) * u64::from(self.threads)
+    }
+
+    fn place(&self, cpu: u32) -> Place {
+        let cores_per_socket = u32::from(self.cores);
+        let large_cores = u32::from(self.sockets) * cores_per_socket;
+        let core = match cpu.checked_sub(self.large_core_cpus() as u32) {
+            Some(small_core) => large_cores + small_core,
+            None if self.adjacent_siblings => cpu / u32::from(self.threads),
+            None => cpu % large_cores,
         };
-        Ok((0..all as u32).map(place).collect())
+        // Small cores share the L3, die and socket of the last large core.
+        let large_core = core.min(large_cores - 1);
+        Place {
+            cpu,
+            core,
+            l3: large_core * u32::from(self.l3s) / cores_per_socket,
+            die: large_core * u32::from(self.dies) / cores_per_socket,
+            socket: large_core / cores_per_socket,
+        }
     }
 }
 
-/// The CPUs of each core, L3 or other domain.
+/// The CPUs of each core, L3 or other domain, by the domain's number.
 pub fn members(places: &[Place], scope: Scope) -> BTreeMap<u32, CpuList> {
     let mut members = BTreeMap::<u32, CpuList>::new();
     for place in places {

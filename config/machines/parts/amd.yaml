@@ -19,7 +19,7 @@ pmus:
       cache-misses: event=0x64,umask=0x09
     events:
       cycles: {config: 0x76, generic: 0, rate: 4e9}
-      instructions: {config: 0xc0, generic: 1, rate: 6e9}
+      instructions: {config: 0xc0, generic: 1, follows: compute, rate: 6e9}
       branches: {config: 0xc2, generic: 4, rate: 8e8}
       branch misses: {config: 0xc3, generic: 5, rate: 7e6}
   amd_l3:

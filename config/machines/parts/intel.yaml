@@ -21,10 +21,10 @@ pmus:
       topdown-be-bound: event=0x00,umask=0x83
     events:
       cycles: {config: 0x3c, generic: 0, fixed: true, rate: 3e9}
-      instructions: {config: 0xc0, generic: 1, fixed: true, rate: 4.5e9}
+      instructions: {config: 0xc0, generic: 1, fixed: true, follows: compute, rate: 4.5e9}
       reference cycles: {config: 0x300, generic: 9, fixed: true, unit: tsc, rate: 1}
       last-level requests: {config: 0x4f2e, generic: 2, among_first: 4, rate: 4e7}
-      last-level misses: {config: 0x412e, generic: 3, among_first: 4, rate: 1.5e7}
+      last-level misses: {config: 0x412e, generic: 3, among_first: 4, follows: fills, rate: 1.5e7}
       branch misses: {config: 0xc5, generic: 5, rate: 6e6}
       slots: {config: 0x400, fixed: true, rate: 18e9}
       retiring: {config: 0x8000, counters: 0, leader: slots, rate: 6e9}
@@ -32,17 +32,18 @@ pmus:
       frontend bound: {config: 0x8200, counters: 0, leader: slots, rate: 3e9}
       backend bound: {config: 0x8300, counters: 0, leader: slots, rate: 8e9}
       # Instructions, which count twice if fused. A mask of several bits counts their sum.
-      scalar fp64: {config: 0x01c7, rate: 2e8}
-      scalar fp32: {config: 0x02c7, rate: 1e8}
-      128-bit fp64: {config: 0x04c7, rate: 3e8}
-      128-bit fp32: {config: 0x08c7, rate: 1.5e8}
-      256-bit fp64: {config: 0x10c7, rate: 5e8}
-      256-bit fp32: {config: 0x20c7, rate: 2.5e8}
-      512-bit fp64: {config: 0x40c7, rate: 9e8}
-      512-bit fp32: {config: 0x80c7, rate: 2e8}
-      one lane: {config: 0x03c7, rate: 3e8}
-      four lanes: {config: 0x18c7, rate: 6.5e8}
-      eight lanes: {config: 0x60c7, rate: 11.5e8}
+      scalar fp64: {config: 0x01c7, follows: compute, rate: 2e8}
+      scalar fp32: {config: 0x02c7, follows: compute, rate: 1e8}
+      128-bit fp64: {config: 0x04c7, follows: compute, rate: 3e8}
+      128-bit fp32: {config: 0x08c7, follows: compute, rate: 1.5e8}
+      256-bit fp64: {config: 0x10c7, follows: compute, rate: 5e8}
+      256-bit fp32: {config: 0x20c7, follows: compute, rate: 2.5e8}
+      512-bit fp64: {config: 0x40c7, follows: compute, rate: 9e8}
+      512-bit fp32: {config: 0x80c7, follows: compute, rate: 2e8}
+      one lane: {config: 0x03c7, follows: compute, rate: 3e8}
+      four lanes: {config: 0x18c7, follows: compute, rate: 6.5e8}
+      eight lanes: {config: 0x60c7, follows: compute, rate: 11.5e8}
+truth: {flops: 15.9e9}
 expect:
   cycles:
     hwc_cpu_cycles_total: 3e9 per cpu

@@ -7,6 +7,6 @@ pmus:
   cpu:
     events:
       flops: {config: 0xff03}
-      fp32 flops: {config: 0x0f03, counters: 2, rate: 4e9}
-      fp64 flops: {config: 0xf003, counters: 2, rate: 8e9}
+      fp32 flops: {config: 0x0f03, counters: 2, follows: compute, rate: 4e9}
+      fp64 flops: {config: 0xf003, counters: 2, follows: compute, rate: 8e9}
       fills from memory: null

@@ -4,7 +4,7 @@ cpu: {family: 0x17}
 pmus:
   cpu:
     events:
-      fills from memory: {config: [0x4843, 0x4859, 0x485a], rate: 0.6e7}
+      fills from memory: {config: [0x4843, 0x4859, 0x485a], follows: fills, rate: 0.6e7}
   amd_l3:
     format:
       coreid: null

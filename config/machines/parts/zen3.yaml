@@ -7,8 +7,8 @@ cpu:
 pmus:
   cpu:
     events:
-      flops: {config: [0x0f03, 0xff03], counters: 2, rate: 12e9}
-      fills from memory: {config: 0x4844, rate: 2e7}
+      flops: {config: [0x0f03, 0xff03], counters: 2, follows: compute, rate: 12e9}
+      fills from memory: {config: 0x4844, follows: fills, rate: 2e7}
       l2 demand requests: {config: 0xf960, rate: 1e8}
       l2 demand misses: {config: 0x0964, rate: 1e7}
       prefetches that hit l2: {config: 0xff70, rate: 3e7}
@@ -36,6 +36,7 @@ pmus:
       energy-core.unit: Joules
     events:
       core: {config: 1, unit: joules, rate: 2, idle: 0.05}
+truth: {flops: 12e9}
 expect:
   flops:
     hwc_cpu_flops_total{precision="mixed"}: 12e9 per cpu

@@ -7,8 +7,8 @@ cpu:
 pmus:
   cpu:
     events:
-      flops: {config: 0x1f03, rate: 15e9}
-      flops less bf16: {config: 0x0f03, counters: 2, rate: 12e9} # what Zen 3's mask would give
+      flops: {config: 0x1f03, follows: compute, rate: 15e9}
+      flops less bf16: {config: 0x0f03, counters: 2, follows: compute, rate: 12e9} # what Zen 3's mask would give
       # Six slots a cycle make 24e9.
       frontend-bound slots: {config: 0x1000001a0, rate: 3e9}
       backend-bound slots: {config: 0x100001ea0, rate: 9e9}
@@ -30,6 +30,7 @@ pmus:
     events:
       reads: {config: 0x10a, rate: [3e8, 2e8]}
       writes: {config: 0x20a, rate: [1e8, 0.5e8]}
+truth: {flops: 15e9}
 expect:
   flops:
     hwc_cpu_flops_total{precision="mixed"}: 15e9 per cpu

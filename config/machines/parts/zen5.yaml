@@ -11,13 +11,13 @@ pmus:
   cpu:
     events:
       # Bits 7:5 of the mask choose one type, so no other mask is a sum of these.
-      flops: {config: 0x0f03, counters: 2, rate: 20e9}
-      bf16 flops: {config: 0x2f03, counters: 2, rate: 1e9}
-      scalar fp32 flops: {config: 0x4f03, counters: 2, rate: 0.5e9}
-      packed fp32 flops: {config: 0x6f03, counters: 2, rate: 5.5e9}
-      scalar fp64 flops: {config: 0x8f03, counters: 2, rate: 1e9}
-      packed fp64 flops: {config: 0xaf03, counters: 2, rate: 12e9}
-      fills from memory: {config: 0x100004865, rate: 2e7}
+      flops: {config: 0x0f03, counters: 2, follows: compute, rate: 20e9}
+      bf16 flops: {config: 0x2f03, counters: 2, follows: compute, rate: 1e9}
+      scalar fp32 flops: {config: 0x4f03, counters: 2, follows: compute, rate: 0.5e9}
+      packed fp32 flops: {config: 0x6f03, counters: 2, follows: compute, rate: 5.5e9}
+      scalar fp64 flops: {config: 0x8f03, counters: 2, follows: compute, rate: 1e9}
+      packed fp64 flops: {config: 0xaf03, counters: 2, follows: compute, rate: 12e9}
+      fills from memory: {config: 0x100004865, follows: fills, rate: 2e7}
       l2 demand requests: {config: 0xf160, rate: 1e8}
       l2 demand misses: {config: 0x0964, rate: 1e7}
       prefetches that hit l2: {config: 0x1f70, rate: 3e7}
@@ -54,6 +54,7 @@ pmus:
       energy-core.unit: Joules
     events:
       core: {config: 1, unit: joules, rate: 1.5, idle: 0.05}
+truth: {flops: 20e9}
 expect:
   flops:
     hwc_cpu_flops_total{precision="mixed"}: 20e9 per cpu

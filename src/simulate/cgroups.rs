@@ -1,0 +1,117 @@
+//! The cgroup folders and pod logs that show a simulated machine's workloads.
+
+use std::collections::HashMap;
+
+use super::schedule::{ROOT_CGROUP, SYSTEM_CGROUP, Workload};
+use super::topology::Place;
+use super::world::World;
+use crate::config::Follow;
+use crate::os::files::{Files, Tree};
+
+const MOUNT: &str = "/sys/fs/cgroup";
+/// The cgroups above the workloads, each with its id.
+const PARENTS: [(&str, u64); 4] = [
+    ("", ROOT_CGROUP),
+    ("/system.slice", SYSTEM_CGROUP),
+    ("/system.slice/slurmstepd.scope", 3),
+    ("/kubepods.slice", 4),
+];
+const POD_NAMESPACES: [&str; 3] = ["training", "rendering", "analytics"];
+
+/// The files of the workloads that exist at one time. A cgroup's id, which is its inode on a real
+/// machine, is in a file `cgroup.id`.
+#[derive(Default)]
+pub struct CgroupFiles {
+    tree: Tree,
+    /// By the path of a workload's `cpu.stat`.
+    cpu_stats: HashMap<String, CpuStat>,
+    /// When a workload next starts or ends.
+    valid_until: f64,
+}
+
+/// What it takes to work out a workload's CPU time so far.
+struct CpuStat {
+    cgroup: u64,
+    start: f64,
+    places: Vec<Place>,
+}
+
+impl CgroupFiles {
+    /// Makes the files show the workloads that exist at `now`.
+    pub fn update(&mut self, world: &World, now: f64) {
+        if now < self.valid_until {
+            return;
+        }
+        *self = CgroupFiles { valid_until: world.schedule.next_change(now), ..Default::default() };
+        for (path, id) in PARENTS {
+            self.put(format!("{MOUNT}{path}/cgroup.id"), id);
+        }
+        let mut places_by_cgroup: HashMap<u64, Vec<Place>> = HashMap::new();
+        for place in &world.places {
+            for task in world.schedule.tasks(place.cpu, now) {
+                places_by_cgroup.entry(task.cgroup).or_default().push(*place);
+            }
+        }
+        for (index, workload) in world.schedule.workloads(now).iter().enumerate() {
+            let places = places_by_cgroup.remove(&workload.cgroup).unwrap_or_default();
+            self.put_cgroup(workload, places);
+            if workload.kind == Follow::Kubernetes {
+                self.put_pod_log(workload, POD_NAMESPACES[index % POD_NAMESPACES.len()]);
+            }
+        }
+    }
+
+    /// The text of a file, if it exists.
+    pub fn read(&self, world: &World, path: &str, now: f64) -> Option<String> {
+        let Some(stat) = self.cpu_stats.get(path) else { return self.tree.read(path).ok() };
+        let mut seconds = 0.0;
+        for place in &stat.places {
+            for slice in world.slices(place, stat.start, now) {
+                if slice.cgroup == stat.cgroup {
+                    seconds += slice.seconds;
+                }
+            }
+        }
+        Some(format!("usage_usec {:.0}\n", seconds * 1e6))
+    }
+
+    /// The names in a folder.
+    pub fn list(&self, path: &str) -> Vec<String> {
+        self.tree.list(path)
+    }
+
+    fn put(&mut self, path: String, text: impl ToString) {
+        self.tree.0.insert(path, text.to_string());
+    }
+
+    fn put_cgroup(&mut self, workload: &Workload, places: Vec<Place>) {
+        let folder = format!("{MOUNT}/{}", cgroup_path(workload));
+        self.put(format!("{folder}/cgroup.id"), workload.cgroup);
+        if let Some(cpus) = &workload.cpuset {
+            self.put(format!("{folder}/cpuset.cpus"), cpus);
+        }
+        let stat = CpuStat { cgroup: workload.cgroup, start: workload.start, places };
+        self.cpu_stats.insert(format!("{folder}/cpu.stat"), stat);
+    }
+
+    fn put_pod_log(&mut self, pod: &Workload, namespace: &str) {
+        let folder = format!("{namespace}_worker-{}_{}", pod.number, pod_uid(pod));
+        self.put(format!("/var/log/pods/{folder}/main/0.log"), "");
+    }
+}
+
+fn cgroup_path(workload: &Workload) -> String {
+    let number = workload.number;
+    match workload.kind {
+        Follow::Slurm => format!("system.slice/slurmstepd.scope/job_{number}"),
+        Follow::Containers => format!("system.slice/docker-{number:012x}{:052}.scope", 0),
+        Follow::Systemd => format!("system.slice/worker-{number}.service"),
+        Follow::Kubernetes => {
+            format!("kubepods.slice/kubepods-pod{}.slice", pod_uid(workload).replace('-', "_"))
+        }
+    }
+}
+
+fn pod_uid(pod: &Workload) -> String {
+    format!("{:08x}-0000-4000-8000-000000000000", pod.number)
+}

@@ -1,0 +1,286 @@
+//! What really happened on a simulated machine, for tests to compare the agent's figures with.
+//! It comes from the machine file and the schedule, and passes through no counter.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::activity::{Rate, Work};
+pub use super::machine::built_in_names;
+use super::machine::{Machine, for_socket};
+pub use super::topology::Place;
+use super::topology::{Scope, members};
+use super::unit::COUNTS_PER_JOULE;
+use super::world::{Meter, Slice, World};
+use crate::config::Config;
+use crate::os::clock::Clock;
+use crate::os::platform::Platform;
+
+/// `PERF_COUNT_HW_CPU_CYCLES` and `PERF_COUNT_HW_INSTRUCTIONS`.
+const GENERIC_CYCLES: u64 = 0;
+const GENERIC_INSTRUCTIONS: u64 = 1;
+
+/// Starts the machine that `text` describes. Returns what the agent sees of it, and the truth.
+pub fn start(text: &str, config: &Config, clock: Clock) -> Result<(Platform, Truth)> {
+    let machine = Machine::parse(text)?;
+    let world = Arc::new(World::new(&machine, &config.workloads.kinds, clock.clone())?);
+    let platform = super::platform_of(&machine, world.clone(), clock)?;
+    Ok((platform, Truth::new(&machine, world)))
+}
+
+/// The CPUs of a built-in machine, by CPU number.
+pub fn places(machine: &str) -> Result<Vec<Place>> {
+    Machine::load(machine)?.topology.places()
+}
+
+/// The true work of a simulated machine. All times are in seconds since it started.
+pub struct Truth {
+    world: Arc<World>,
+    /// By CPU number.
+    cpus: Vec<CpuRates>,
+    cores: Vec<Core>,
+    sockets: Vec<Socket>,
+}
+
+/// What one CPU does each second at full load.
+struct CpuRates {
+    cycles: f64,
+    instructions: f64,
+    flops: f64,
+    bytes: f64,
+    /// The CPU's equal part of its socket's power.
+    package: Watts,
+    dram: Watts,
+}
+
+#[derive(Clone, Copy)]
+struct Watts {
+    idle: f64,
+    /// What full load adds to the idle power.
+    dynamic: f64,
+}
+
+struct Core {
+    cpus: Vec<usize>,
+    /// It counts the seconds at full power that equal what the core draws.
+    power: Meter,
+    /// It counts joules, if the machine meters each core.
+    energy: Option<Meter>,
+}
+
+/// The meters of one socket, which count joules.
+struct Socket {
+    package: Meter,
+    dram: Meter,
+}
+
+/// Everything that happened between two times.
+pub struct Interval {
+    pub seconds: f64,
+    /// What ran on each CPU, by CPU number. Idle time has no entry.
+    pub cpus: Vec<Vec<Usage>>,
+    /// By core number. They are zero unless the machine meters each core.
+    pub core_joules: Vec<f64>,
+    /// By socket number.
+    pub package_joules: Vec<f64>,
+    /// By socket number.
+    pub dram_joules: Vec<f64>,
+}
+
+/// What one cgroup did on one CPU.
+#[derive(Clone, Debug)]
+pub struct Usage {
+    /// The job id, or `None` for the system.
+    pub job: Option<u64>,
+    /// It held every core counter meanwhile.
+    pub pins_counters: bool,
+    pub seconds: f64,
+    pub cycles: f64,
+    pub instructions: f64,
+    pub flops: f64,
+    /// The cache lines that it fetched, in seconds at the full rate.
+    pub fills: f64,
+    pub bytes: f64,
+    /// The power that its work added, and the idle power of the core while it kept that awake.
+    pub package_joules: f64,
+    /// The same for the memory.
+    pub dram_joules: f64,
+    /// The seconds at full power that it would have drawn with the core to itself.
+    power: f64,
+}
+
+impl Truth {
+    fn new(machine: &Machine, world: Arc<World>) -> Truth {
+        let mut cpus = Vec::new();
+        let mut sockets = Vec::new();
+        let socket_members = members(&world.places, Scope::Socket);
+        for place in &world.places {
+            let socket_cpus = socket_members[&place.socket].len() as f64;
+            let package = energy_rate(machine, &world, place, "package");
+            let dram = energy_rate(machine, &world, place, "dram");
+            let is_small = u64::from(place.cpu) >= machine.topology.large_core_cpus();
+            cpus.push(CpuRates {
+                cycles: generic_rate(&world, place, GENERIC_CYCLES),
+                instructions: generic_rate(&world, place, GENERIC_INSTRUCTIONS),
+                flops: if is_small { machine.truth.small_core_flops } else { machine.truth.flops },
+                bytes: for_socket(&machine.truth.memory_bytes, place.socket) / socket_cpus,
+                package: Watts::part_of(package, socket_cpus),
+                dram: Watts::part_of(dram, socket_cpus),
+            });
+            if place.socket as usize == sockets.len() {
+                sockets.push(Socket {
+                    package: world.meter(package, place, Scope::Socket),
+                    dram: world.meter(dram, place, Scope::Socket),
+                });
+            }
+        }
+        Truth { cpus, cores: cores(&world), sockets, world }
+    }
+
+    /// The present time.
+    pub fn now(&self) -> f64 {
+        self.world.now()
+    }
+
+    /// By CPU number.
+    pub fn places(&self) -> &[Place] {
+        &self.world.places
+    }
+
+    /// What happened between two times.
+    pub fn between(&self, from: f64, to: f64) -> Interval {
+        let world = &self.world;
+        let job_ids = self.job_ids(from, to);
+        let mut interval = Interval {
+            seconds: to - from,
+            cpus: Vec::new(),
+            core_joules: Vec::new(),
+            package_joules: Vec::new(),
+            dram_joules: Vec::new(),
+        };
+        for (place, rates) in world.places.iter().zip(&self.cpus) {
+            let mut usages = Vec::new();
+            for slice in world.slices(place, from, to) {
+                if slice.activity.is_some() {
+                    usages.push(rates.usage(&slice, job_ids.get(&slice.cgroup).copied()));
+                }
+            }
+            interval.cpus.push(usages);
+        }
+        for core in &self.cores {
+            self.add_core_energy(core, world.count(&core.power, from, to), &mut interval.cpus);
+            let joules = core.energy.as_ref().map(|meter| world.count(meter, from, to));
+            interval.core_joules.push(joules.unwrap_or(0.0));
+        }
+        for socket in &self.sockets {
+            interval.package_joules.push(world.count(&socket.package, from, to));
+            interval.dram_joules.push(world.count(&socket.dram, from, to));
+        }
+        interval
+    }
+
+    /// The ids of the jobs that exist at any moment between two times, by cgroup.
+    fn job_ids(&self, from: f64, to: f64) -> BTreeMap<u64, u64> {
+        let mut ids = BTreeMap::new();
+        let mut time = from;
+        while time < to {
+            for workload in self.world.schedule.workloads(time) {
+                ids.insert(workload.cgroup, workload.number);
+            }
+            time = self.world.schedule.next_change(time);
+        }
+        ids
+    }
+
+    /// Gives a core's users its dynamic energy by what each would draw alone, and its idle energy
+    /// by time. The threads of a core are taken to be busy at the same moments as far as they can.
+    fn add_core_energy(&self, core: &Core, full_power_seconds: f64, cpus: &mut [Vec<Usage>]) {
+        let (mut awake_seconds, mut all_seconds, mut all_power) = (0.0, 0.0, 0.0);
+        for &cpu in &core.cpus {
+            let busy_seconds: f64 = cpus[cpu].iter().map(|usage| usage.seconds).sum();
+            awake_seconds = f64::max(awake_seconds, busy_seconds);
+            all_seconds += busy_seconds;
+            all_power += cpus[cpu].iter().map(|usage| usage.power).sum::<f64>();
+        }
+        let threads = core.cpus.len() as f64;
+        for &cpu in &core.cpus {
+            let CpuRates { package, dram, .. } = &self.cpus[cpu];
+            for usage in &mut cpus[cpu] {
+                let awake = threads * awake_seconds * usage.seconds / all_seconds;
+                let at_full_power = threads * full_power_seconds * usage.power / all_power;
+                usage.package_joules = package.idle * awake + package.dynamic * at_full_power;
+                usage.dram_joules += dram.idle * awake;
+            }
+        }
+    }
+}
+
+impl CpuRates {
+    /// The work in a slice, without yet the energy that depends on the core's other threads.
+    fn usage(&self, slice: &Slice, job: Option<u64>) -> Usage {
+        Usage {
+            job,
+            pins_counters: slice.pins_counters(),
+            seconds: slice.seconds,
+            cycles: self.cycles * slice.seconds,
+            instructions: self.instructions * slice.loaded_seconds(Work::Compute),
+            flops: self.flops * slice.loaded_seconds(Work::Compute),
+            fills: slice.loaded_seconds(Work::Fills),
+            bytes: self.bytes * slice.loaded_seconds(Work::Memory),
+            package_joules: 0.0,
+            dram_joules: self.dram.dynamic * slice.loaded_seconds(Work::Memory),
+            power: slice.loaded_seconds(Work::Power),
+        }
+    }
+}
+
+impl Watts {
+    fn part_of(socket: Rate, cpus: f64) -> Watts {
+        Watts { idle: socket.idle / cpus, dynamic: (socket.full - socket.idle) / cpus }
+    }
+}
+
+fn cores(world: &World) -> Vec<Core> {
+    let power = Rate { idle: 0.0, full: 1.0, follows: Work::Power };
+    let mut cores = Vec::new();
+    for threads in members(&world.places, Scope::Core).values() {
+        let cpus: Vec<usize> = threads.iter().map(|cpu| *cpu as usize).collect();
+        let place = &world.places[cpus[0]];
+        let energy = energy_event_rate(world, place, "power_core", "core");
+        cores.push(Core {
+            cpus,
+            power: world.meter(power, place, Scope::Core),
+            energy: energy.map(|rate| world.meter(rate, place, Scope::Core)),
+        });
+    }
+    cores
+}
+
+/// The full rate of a generic event on one CPU, or zero on a machine without core counters.
+fn generic_rate(world: &World, place: &Place, number: u64) -> f64 {
+    let unit = world.units.iter().find(|unit| unit.is_core() && unit.counts_on(place));
+    unit.map_or(0.0, |unit| unit.rate(unit.find_generic(number), place.socket).full)
+}
+
+/// The watts of a socket's `package` or `dram`, from the `power` PMU or else from powercap. They
+/// are zero if the machine file describes neither.
+fn energy_rate(machine: &Machine, world: &World, place: &Place, domain: &str) -> Rate {
+    if let Some(rate) = energy_event_rate(world, place, "power", domain) {
+        return rate;
+    }
+    for (folder, zone) in &machine.powercap {
+        if zone.name.starts_with(domain) && machine.socket_of_zone(folder) == place.socket {
+            return zone.rate(1.0);
+        }
+    }
+    Rate { idle: 0.0, full: 0.0, follows: Work::Power }
+}
+
+/// The watts of the event with this name in the machine file.
+fn energy_event_rate(world: &World, place: &Place, pmu: &str, event: &str) -> Option<Rate> {
+    let unit = world.units.iter().find(|unit| unit.name == pmu)?;
+    let id = unit.pmu.events.keys().position(|name| name == event)?;
+    let rate = unit.rate(Some(id), place.socket);
+    Some(Rate { idle: rate.idle / COUNTS_PER_JOULE, full: rate.full / COUNTS_PER_JOULE, ..rate })
+}
