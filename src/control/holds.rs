@@ -10,32 +10,39 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use crate::os::state_folder;
 
-/// Three times this, the longest encoding, is still a file name.
+/// Escaping can triple a name's length, and a file name has at most 255 bytes.
 const MAX_NAME_BYTES: usize = 80;
-const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+/// The characters of a hold's name that are percent-encoded in its file's name.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+/// Stands for a boot id that is not known. It matches every boot, so that no hold is lost.
+pub const UNKNOWN_BOOT: &str = "";
 
-pub struct Holds(PathBuf);
-
+/// Refuses a name that is empty, or too long to be stored.
 pub fn check_name(name: &str) -> Result<()> {
     let fits = (1..=MAX_NAME_BYTES).contains(&name.len());
     ensure!(fits, "the name of a hold has 1 to {MAX_NAME_BYTES} bytes");
     Ok(())
 }
 
-impl Holds {
-    pub fn under(state_folder: &Path) -> Holds {
-        Holds(state_folder.join("holds"))
+/// The folder of holds. Each file contains the id of the boot in which its hold was taken.
+pub struct StoredHolds {
+    folder: PathBuf,
+}
+
+impl StoredHolds {
+    pub fn under(state_folder: &Path) -> StoredHolds {
+        StoredHolds { folder: state_folder.join("holds") }
     }
 
-    /// Forgets the holds of an earlier boot, since whatever needed them has ended.
+    /// Returns this boot's holds. Earlier ones are deleted, since whatever needed them has ended.
     pub fn load(&self, boot_id: &str) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
-        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+        let Ok(entries) = fs::read_dir(&self.folder) else { return names };
+        for entry in entries.flatten() {
             let taken_in = fs::read_to_string(entry.path()).unwrap_or_default();
-            if taken_in.is_empty() || boot_id.is_empty() || taken_in == boot_id {
-                let file = entry.file_name();
-                names
-                    .insert(percent_decode_str(&file.to_string_lossy()).decode_utf8_lossy().into());
+            if taken_in == boot_id || taken_in == UNKNOWN_BOOT || boot_id == UNKNOWN_BOOT {
+                let escaped = entry.file_name().to_string_lossy().into_owned();
+                names.insert(percent_decode_str(&escaped).decode_utf8_lossy().into_owned());
             } else {
                 let _ = fs::remove_file(entry.path());
             }
@@ -44,20 +51,22 @@ impl Holds {
     }
 
     pub fn store(&self, name: &str, boot_id: &str) -> io::Result<()> {
-        state_folder::create_folder(&self.0)?;
-        state_folder::private().truncate(true).open(self.file(name))?.write_all(boot_id.as_bytes())
+        state_folder::create_folder(&self.folder)?;
+        let mut file = state_folder::private().truncate(true).open(self.path_of(name))?;
+        file.write_all(boot_id.as_bytes())
     }
 
-    /// Whether there was such a hold.
+    /// Deletes a hold, and returns whether there was one of that name.
     pub fn remove(&self, name: &str) -> io::Result<bool> {
-        match fs::remove_file(self.file(name)) {
+        match fs::remove_file(self.path_of(name)) {
+            Ok(()) => Ok(true),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
-            other => other.map(|()| true),
+            Err(cause) => Err(cause),
         }
     }
 
-    fn file(&self, name: &str) -> PathBuf {
-        self.0.join(utf8_percent_encode(name, ENCODED).to_string())
+    fn path_of(&self, name: &str) -> PathBuf {
+        self.folder.join(utf8_percent_encode(name, ESCAPED).to_string())
     }
 }
 
@@ -68,7 +77,7 @@ mod tests {
     #[test]
     fn any_name_stays_in_the_folder_until_the_next_boot() {
         let folder = tempfile::tempdir().unwrap();
-        let holds = Holds::under(folder.path());
+        let holds = StoredHolds::under(folder.path());
         let names = ["..", "../x", "a b\n", "%41", &"é".repeat(40)];
         for name in names {
             check_name(name).unwrap();

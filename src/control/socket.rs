@@ -1,7 +1,8 @@
-//! One JSON request and one JSON answer per connection, on a Unix socket that is root's alone.
+//! One JSON request and one JSON answer per connection, on a Unix socket that only root and the
+//! agent's own user may use.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -11,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::net::{Shutdown, shutdown, sockopt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,17 +20,22 @@ use serde::de::DeserializeOwned;
 use crate::os::threads::spawn_vital;
 
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
-const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
+/// Clients are answered one at a time, so a slow one is dropped after this long.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+const STACK_BYTES: usize = 2 << 20;
 
-/// Stops answering when dropped.
+/// A listening socket. It stops answering when it is dropped.
 pub struct Server {
     listener: UnixListener,
     closed: Arc<AtomicBool>,
 }
 
-/// Connections wait until [`Server::serve`]. The caller must have claimed the socket's name.
+/// Creates the socket `name` in `folder`, where connections wait until [`Server::serve`].
+/// It replaces any socket of that name, so the caller must know that no other agent is using it.
 pub fn listen(folder: &Path, name: &str) -> io::Result<Server> {
-    let (_folder, path) = short_path(folder, name)?;
+    let folder = File::open(folder)?;
+    let path = short_path(&folder, name);
     // An agent that was killed leaves its socket behind.
     let _ = fs::remove_file(&path);
     let listener = UnixListener::bind(&path)?;
@@ -38,25 +44,27 @@ pub fn listen(folder: &Path, name: &str) -> io::Result<Server> {
 }
 
 impl Server {
-    pub fn serve<Q: DeserializeOwned, A: Serialize>(
+    /// Starts a thread that passes each request to `answer`, and sends back its result.
+    pub fn serve<Request: DeserializeOwned, Answer: Serialize>(
         &self,
         thread_name: &str,
-        answer: impl Fn(Q) -> Result<A> + Send + 'static,
+        answer: impl Fn(Request) -> Result<Answer> + Send + 'static,
     ) -> io::Result<()> {
-        let (listener, closed) = (self.listener.try_clone()?, Arc::clone(&self.closed));
-        let serve = move || {
+        let listener = self.listener.try_clone()?;
+        let closed = Arc::clone(&self.closed);
+        spawn_vital(thread_name.into(), STACK_BYTES, move || {
             while !closed.load(Ordering::Relaxed) {
                 let Ok((client, _)) = listener.accept() else {
-                    // Out of descriptors, most likely.
-                    thread::sleep(Duration::from_millis(100));
+                    // The process is most likely out of descriptors, so give it time to close some.
+                    thread::sleep(ACCEPT_RETRY_DELAY);
                     continue;
                 };
-                let reply = request_of(&client).and_then(&answer);
+                let reply = read_request(&client).and_then(&answer);
                 // A client that has gone needs no answer.
                 let _ = send(&client, &reply.map_err(|error| format!("{error:#}")));
             }
-        };
-        spawn_vital(thread_name.into(), 2 << 20, serve).map(drop)
+        })?;
+        Ok(())
     }
 }
 
@@ -67,44 +75,58 @@ impl Drop for Server {
     }
 }
 
-fn request_of<Q: DeserializeOwned>(client: &UnixStream) -> Result<Q> {
-    client.set_read_timeout(Some(CLIENT_PATIENCE))?;
-    client.set_write_timeout(Some(CLIENT_PATIENCE))?;
+/// Reads a client's request, and refuses it unless the client is root or the agent's own user.
+fn read_request<Request: DeserializeOwned>(client: &UnixStream) -> Result<Request> {
+    client.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+    client.set_write_timeout(Some(CLIENT_TIMEOUT))?;
     let peer = sockopt::socket_peercred(client)?.uid;
-    // Read first: a client that is still writing would see a broken pipe, and not the refusal.
+    // Read before refusing: a client that is still writing would see a broken pipe instead.
     let request = receive(client);
     ensure!(peer.is_root() || peer == rustix::process::geteuid(), "only root may do this");
     request
 }
 
-/// `None` if no agent listens there.
-pub fn ask<A: DeserializeOwned>(
+/// Sends a request to the socket `name` in `folder`, and waits up to `timeout` for the answer.
+/// Returns `None` if no agent listens there.
+pub fn ask<Answer: DeserializeOwned>(
     folder: &Path,
     name: &str,
     request: &impl Serialize,
-    patience: Duration,
-) -> Result<Option<A>> {
-    use io::ErrorKind::{ConnectionRefused, NotFound, PermissionDenied};
-    let place = || format!("cannot reach the agent at {}", folder.join(name).display());
-    let agent = match short_path(folder, name).and_then(|(_open, path)| UnixStream::connect(path)) {
-        Err(cause) if matches!(cause.kind(), NotFound | ConnectionRefused) => return Ok(None),
-        Err(cause) if cause.kind() == PermissionDenied => {
-            return Err(anyhow!("permission denied: only root may do this").context(place()));
-        }
-        other => other.with_context(place)?,
+    timeout: Duration,
+) -> Result<Option<Answer>> {
+    let unreachable = format!("cannot reach the agent at {}", folder.join(name).display());
+    let agent = match connect(folder, name) {
+        Ok(agent) => agent,
+        Err(cause) => match cause.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => return Ok(None),
+            ErrorKind::PermissionDenied => {
+                bail!("{unreachable}: permission denied: only root may do this")
+            }
+            _ => return Err(cause).context(unreachable),
+        },
     };
-    agent.set_read_timeout(Some(patience))?;
-    // Not kept as an I/O error: a broken pipe would pass for a reader of our output that left.
-    send(&agent, request).map_err(|cause| anyhow!("{cause}")).with_context(place)?;
-    let reply: Result<A, String> = receive(&agent).context("the agent did not answer")?;
-    reply.map(Some).map_err(|message| anyhow!(message))
+    agent.set_read_timeout(Some(timeout))?;
+    if let Err(cause) = send(&agent, request) {
+        // Only the text is kept. The command line takes an I/O error that says "broken pipe" to mean
+        // that the reader of its output has left, and then exits with success.
+        bail!("{unreachable}: {cause}");
+    }
+    let reply: Result<Answer, String> = receive(&agent).context("the agent did not answer")?;
+    match reply {
+        Ok(answer) => Ok(Some(answer)),
+        Err(message) => bail!(message),
+    }
 }
 
-/// A socket's address holds 107 bytes, so name it through its folder, which must stay open.
-fn short_path(folder: &Path, name: &str) -> io::Result<(File, PathBuf)> {
+fn connect(folder: &Path, name: &str) -> io::Result<UnixStream> {
     let folder = File::open(folder)?;
-    let path = format!("/proc/self/fd/{}/{name}", folder.as_raw_fd());
-    Ok((folder, path.into()))
+    UnixStream::connect(short_path(&folder, name))
+}
+
+/// A path to `name` that fits the 107 bytes of a socket's address, however long the folder's own
+/// path is. It is valid while `folder` stays open.
+fn short_path(folder: &File, name: &str) -> PathBuf {
+    PathBuf::from(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()))
 }
 
 fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {

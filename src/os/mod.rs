@@ -5,6 +5,7 @@ pub mod clock;
 pub mod counters;
 pub mod cpuid;
 pub mod files;
+pub mod kernels;
 pub mod limits;
 pub mod perf;
 pub mod platform;

@@ -2,71 +2,95 @@
 
 use std::collections::BTreeMap;
 
-use super::kernels::{self, Arithmetic, LINE_BYTES};
 use crate::hardware::host::{Cpu, Host, Reach};
 use crate::model::measurement::MEMORY_IO;
 use crate::model::{Family, Series};
+use crate::os::kernels::{self, Arithmetic, LINE_BYTES};
 use crate::os::platform::Platform;
 use crate::os::threads::allowed_cpus;
 
+/// What a check runs, and what it counts.
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
-    /// The first arithmetic kernel, whose instructions per round are known.
+    /// The instructions of the first arithmetic kernel, the only one whose length is known.
     Instructions(Arithmetic),
     Flops(Arithmetic),
     Read,
     Write,
 }
 
+/// One kernel to run on one CPU.
 #[derive(Clone, Debug)]
 pub struct Check {
     pub work: Work,
     pub cpu: Cpu,
-    /// False if no CPU of its kind is both allowed to this process and not isolated.
+    /// This is false if every CPU of its kind is isolated or closed to this process.
     pub may_run: bool,
 }
 
-/// Arithmetic on one CPU of each core type, since each has its own events, and streams on one CPU
-/// of each socket, since each has its own memory controllers.
+/// Plans the checks. Arithmetic runs on one CPU of each core type, since each type has its own
+/// events. Streams run on one CPU of each socket, since each has its own memory controllers.
 pub fn for_host(host: &Host, platform: &Platform) -> Vec<Check> {
     let allowed = allowed_cpus();
-    let may_run = |cpu: &Cpu| {
-        (platform.simulated || allowed.contains(&cpu.id)) && !host.isolated.contains(&cpu.id)
-    };
-    // The last of each kind, because the first CPU takes the most interrupts.
-    let one_of_each = |kind: &dyn Fn(&Cpu) -> Option<usize>| {
-        let mut cpus = host.cpus.clone();
-        cpus.sort_by_key(may_run);
-        cpus.into_iter().map(|cpu| (kind(&cpu), cpu)).collect::<BTreeMap<_, _>>().into_values()
-    };
-    let core_type = |cpu: &Cpu| {
-        let mut reaches = host.pmus.iter().map(|pmu| &pmu.reach);
-        reaches.position(|reach| matches!(reach, Reach::Cpus(cpus) if cpus.contains(&cpu.id)))
-    };
+    let mut by_core_type = BTreeMap::new();
+    let mut by_socket = BTreeMap::new();
+    for &cpu in &host.cpus {
+        let is_allowed = platform.simulated || allowed.contains(&cpu.id);
+        let candidate = Candidate { cpu, may_run: is_allowed && !host.isolated.contains(&cpu.id) };
+        by_core_type.entry(core_type(host, &cpu)).or_insert(candidate).consider(candidate);
+        by_socket.entry(cpu.socket).or_insert(candidate).consider(candidate);
+    }
 
     let arithmetic = kernels::arithmetic();
     let mut checks = Vec::new();
-    let mut add = |work, cpu| checks.push(Check { work, cpu, may_run: may_run(&cpu) });
-    for cpu in one_of_each(&core_type) {
-        add(Work::Instructions(arithmetic[0]), cpu);
-        arithmetic.iter().for_each(|kernel| add(Work::Flops(*kernel), cpu));
+    for Candidate { cpu, may_run } in by_core_type.into_values() {
+        checks.push(Check { work: Work::Instructions(arithmetic[0]), cpu, may_run });
+        for &kernel in &arithmetic {
+            checks.push(Check { work: Work::Flops(kernel), cpu, may_run });
+        }
     }
-    for cpu in one_of_each(&|cpu| Some(cpu.socket as usize)) {
-        [Work::Read, Work::Write].into_iter().for_each(|work| add(work, cpu));
+    for Candidate { cpu, may_run } in by_socket.into_values() {
+        checks.push(Check { work: Work::Read, cpu, may_run });
+        checks.push(Check { work: Work::Write, cpu, may_run });
     }
     checks
+}
+
+/// A CPU that could run the checks of its core type or socket.
+#[derive(Clone, Copy)]
+struct Candidate {
+    cpu: Cpu,
+    may_run: bool,
+}
+
+impl Candidate {
+    /// Changes to a later CPU unless that would lose the right to run. Later CPUs are better because
+    /// the first CPU takes the most interrupts.
+    fn consider(&mut self, later: Candidate) {
+        if later.may_run || !self.may_run {
+            *self = later;
+        }
+    }
+}
+
+/// Identifies a CPU's core type, by the index of the first PMU that lists the CPU as its own.
+fn core_type(host: &Host, cpu: &Cpu) -> Option<usize> {
+    host.pmus
+        .iter()
+        .position(|pmu| matches!(&pmu.reach, Reach::Cpus(cpus) if cpus.contains(&cpu.id)))
 }
 
 /// What a series has to do with a check.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// Together, these must grow by the kernel's work.
-    Counts,
-    /// It must not, or a sum over the family would count that work twice.
-    StaysOut,
+    /// Together, these series must grow by the kernel's work.
+    MustCount,
+    /// These must not grow by it, or a sum over the family would count that work twice.
+    MustNotCount,
 }
 
 impl Check {
+    /// The name of the measurement that this check tests.
     pub fn measurement(&self) -> &'static str {
         match self.work {
             Work::Instructions(_) => "instructions",
@@ -75,6 +99,7 @@ impl Check {
         }
     }
 
+    /// The name of its kernel.
     pub fn kernel(&self) -> String {
         match self.work {
             Work::Instructions(kernel) | Work::Flops(kernel) => kernel.name(),
@@ -83,6 +108,7 @@ impl Check {
         }
     }
 
+    /// The metric family that must show the work.
     pub fn family(&self) -> Family {
         match self.work {
             Work::Instructions(_) => Family::Instructions,
@@ -91,7 +117,7 @@ impl Check {
         }
     }
 
-    /// In the family's unit.
+    /// The instructions, FLOPs or bytes of one round of its kernel.
     pub fn work_per_round(&self) -> u64 {
         match self.work {
             Work::Instructions(_) => kernels::SCALAR_INSTRUCTIONS_PER_ROUND,
@@ -100,22 +126,36 @@ impl Check {
         }
     }
 
-    /// Interrupts add instructions, and the cache keeps a little of a stream.
+    /// The relative error that still passes. Interrupts add instructions, and the cache keeps a
+    /// little of a stream.
     pub fn tolerance(&self) -> f64 {
         if self.family() == Family::MemoryIo { 0.05 } else { 0.02 }
     }
 
+    /// The role of one of the family's series in this check, if it has one.
     pub fn role(&self, series: &Series) -> Option<Role> {
-        let here = series.label("cpu") == Some(&self.cpu.id.to_string());
-        let is = |label, value| [Some(value), Some("mixed")].contains(&series.label(label));
-        let counts = |yes| if yes { Role::Counts } else { Role::StaysOut };
+        let is_own_cpu = series.label("cpu") == Some(&self.cpu.id.to_string());
         match self.work {
-            Work::Instructions(_) => here.then_some(Role::Counts),
-            Work::Flops(kernel) => here.then(|| counts(is("precision", kernel.precision.label()))),
-            // On every socket, since a full node's pages spill to another.
-            Work::Read => Some(counts(is("direction", "read"))),
-            // Some controllers read a line's directory bits before they write it.
-            Work::Write => is("direction", "write").then_some(Role::Counts),
+            Work::Instructions(_) | Work::Flops(_) if !is_own_cpu => None,
+            Work::Instructions(_) => Some(Role::MustCount),
+            Work::Flops(kernel) => {
+                Some(role_by_label(series, "precision", kernel.precision.label()))
+            }
+            // Every socket takes part, since pages spill to another socket when one is full.
+            Work::Read => Some(role_by_label(series, "direction", "read")),
+            // Reads are ignored, since some controllers read a line's directory bits to write it.
+            Work::Write => match role_by_label(series, "direction", "write") {
+                Role::MustCount => Some(Role::MustCount),
+                Role::MustNotCount => None,
+            },
         }
+    }
+}
+
+/// Work must be counted under its own value of a label, or under `mixed`, and under no other.
+fn role_by_label(series: &Series, label: &str, own_value: &str) -> Role {
+    match series.label(label) {
+        Some(value) if value == own_value || value == "mixed" => Role::MustCount,
+        _ => Role::MustNotCount,
     }
 }

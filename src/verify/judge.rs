@@ -1,10 +1,11 @@
-//! Pure: from what the counters showed to a verdict.
+//! Decides from what the counters showed whether a check passed. It does no I/O.
 
 use serde::Serialize;
 
 use super::checks::Check;
+use super::observation::Observation;
 
-/// From best to worst.
+/// The result of a check. The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -13,22 +14,12 @@ pub enum Verdict {
     Failed,
 }
 
-/// The background is only an estimate, so it may be at most this many tolerances of the work.
-const MOST_BACKGROUND: f64 = 2.0;
-/// Series that must stay out of it count the work too if they grow by this share of it.
-const COUNTED_TWICE: f64 = 0.5;
+/// The background is only an estimate, so it may be at most this many times the tolerated error.
+const MAX_BACKGROUND_IN_TOLERANCES: f64 = 2.0;
+/// Series that must not count the work have counted it if they grow by more than this share of it.
+const MAX_MISCOUNTED_SHARE: f64 = 0.5;
 
-/// How much the series grew while a kernel ran.
-#[derive(Clone, Copy, Debug)]
-pub struct Observation {
-    pub counted: f64,
-    /// What they would have without the kernel, going by the time just before.
-    pub background: f64,
-    /// The series that must stay out of it, less their own background.
-    pub stray: f64,
-    pub multiplexed: bool,
-}
-
+/// The outcome of one check. Its fields are the keys of `verify --json`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub measurement: &'static str,
@@ -36,10 +27,10 @@ pub struct Finding {
     pub cpu: u32,
     pub rounds: Option<u64>,
     pub expected: Option<u64>,
-    /// Less the background.
+    /// What the agent counted, less the background.
     pub measured: Option<f64>,
     pub background: Option<f64>,
-    /// As a share of `expected`, like `tolerance`.
+    /// The error as a share of `expected`, which is also how `tolerance` is given.
     pub error: Option<f64>,
     pub tolerance: f64,
     pub result: Verdict,
@@ -47,7 +38,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// `rounds` is `None` if the kernel did not run.
+    /// The finding for a check that proves nothing. `rounds` is `None` if its kernel did not run.
     pub fn not_measurable(check: &Check, rounds: Option<u64>, reason: String) -> Finding {
         Finding {
             measurement: check.measurement(),
@@ -64,20 +55,20 @@ impl Finding {
         }
     }
 
-    pub fn judge(check: &Check, rounds: u64, seen: Observation) -> Finding {
+    /// The finding for a check whose kernel did `rounds` rounds while the agent counted.
+    pub fn judge(check: &Check, rounds: u64, observed: Observation) -> Finding {
         let expected = (rounds * check.work_per_round()) as f64;
-        let tolerance = check.tolerance() * if seen.multiplexed { 2.0 } else { 1.0 };
-        let measured = seen.counted - seen.background;
+        let tolerance = check.tolerance() * if observed.multiplexed { 2.0 } else { 1.0 };
+        let measured = observed.counted - observed.background;
         let error = measured / expected - 1.0;
-        // No background explains a count that is too low even with it.
-        let too_low = seen.counted < expected * (1.0 - tolerance);
-        let (result, reason) = if !too_low
-            && seen.background > expected * tolerance * MOST_BACKGROUND
-        {
+        // A count that is too low even with the background in it fails, however busy the machine is.
+        let is_too_low = observed.counted < expected * (1.0 - tolerance);
+        let is_too_busy = observed.background > expected * tolerance * MAX_BACKGROUND_IN_TOLERANCES;
+        let (result, reason) = if is_too_busy && !is_too_low {
             let why =
                 "it counts too much without the kernel: the machine is busy, or the event wrong";
             (Verdict::NotMeasurable, Some(why))
-        } else if seen.stray > expected * COUNTED_TWICE {
+        } else if observed.miscounted > expected * MAX_MISCOUNTED_SHARE {
             (Verdict::Failed, Some("the work is counted under another precision or direction"))
         } else if error.abs() <= tolerance {
             (Verdict::Passed, None)
@@ -86,7 +77,7 @@ impl Finding {
         };
         Finding {
             measured: Some(measured),
-            background: Some(seen.background),
+            background: Some(observed.background),
             error: Some(error),
             tolerance,
             result,
@@ -97,7 +88,7 @@ impl Finding {
 }
 
 impl Verdict {
-    /// Passed only if there are findings, and all of them passed.
+    /// The worst verdict among the findings. Without any findings, nothing is proven.
     pub fn overall(findings: &[Finding]) -> Verdict {
         findings.iter().map(|finding| finding.result).max().unwrap_or(Verdict::NotMeasurable)
     }

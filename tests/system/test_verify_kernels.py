@@ -95,7 +95,7 @@ def test_arm_kernels_give_the_right_sums_and_do_what_verify_expects(tmp_path):
     tools.run(
         *(rust / "bin/rustc", "--edition=2024", "--test", "-O", "-o", program),
         *("--target=aarch64-unknown-linux-gnu", "-Clinker=aarch64-linux-gnu-gcc"),
-        tools.ROOT / "src/verify/kernels/mod.rs",
+        tools.ROOT / "src/os/kernels/mod.rs",
     )
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "max,sve256=on"]
     output = tools.run(*qemu, program, "--show-output")

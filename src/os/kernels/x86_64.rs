@@ -1,13 +1,18 @@
-//! SSE2, AVX, FMA and AVX-512. Registers 0 to 7 accumulate, and 8 holds the operand.
+//! The kernels for x86-64, in SSE2, AVX, FMA and AVX-512. Vector registers 0 to 7 are the
+//! accumulators, and register 8 holds the operand.
 
 use std::arch::{asm, is_x86_feature_detected};
 
 use super::Precision::{Fp32, Fp64};
 use super::{Arithmetic, Line, Registers};
 
-/// Of the first kernel: a move, a multiply and an add per accumulator, then count and branch.
+/// The instructions in a round of the first kernel: a move, a multiply and an add for each
+/// accumulator, then a decrement and a branch.
 pub const SCALAR_INSTRUCTIONS_PER_ROUND: u64 = 8 * 3 + 2;
 
+/// Builds an [`Arithmetic`] whose loop repeats a step for each accumulator. In the step, `\n` is
+/// the accumulator's number. `$r` is the prefix of the registers' names. The `sse`, `avx` and `fma`
+/// forms write the step for a `$type` suffix such as `pd`.
 macro_rules! kernel {
     (sse $precision:ident $bits:expr, $type:literal) => {
         kernel!($precision $bits, "mul+add", "movaps" "xmm" "",
@@ -26,7 +31,8 @@ macro_rules! kernel {
         #[unsafe(link_section = "hwc_kernels")]
         #[inline(never)]
         unsafe fn run(rounds: u64, registers: &mut Registers) {
-            // SAFETY: it touches no memory but `registers`. The caller vouches for the rest.
+            // SAFETY: it touches no memory but `registers`. The caller ensures that the CPU has
+            // these instructions, and that `rounds` is not zero.
             unsafe {
                 asm!(
                     ".irp n, 0,1,2,3,4,5,6,7,8",
@@ -76,10 +82,20 @@ pub fn arithmetic() -> Vec<Arithmetic> {
         (avx512, kernel!(avx Fp32 Some(512), "ps" "zmm")),
         (avx512, kernel!(fma Fp32 Some(512), "ps" "zmm")),
     ];
-    kernels.into_iter().filter_map(|(present, kernel)| present.then_some(kernel)).collect()
+    let mut supported = Vec::new();
+    for (is_supported, kernel) in kernels {
+        if is_supported {
+            supported.push(kernel);
+        }
+    }
+    supported
 }
 
-/// The sum of all words. `lines` must not be empty.
+/// Returns the sum of all the words in `lines`.
+///
+/// # Safety
+///
+/// `lines` must not be empty.
 #[unsafe(link_section = "hwc_kernels")]
 #[inline(never)]
 pub unsafe fn read(lines: &[Line]) -> u64 {
@@ -103,7 +119,11 @@ pub unsafe fn read(lines: &[Line]) -> u64 {
     sum
 }
 
-/// Fills each line with the number of lines left. `lines` must not be empty.
+/// Fills each line with the number of lines left, itself included.
+///
+/// # Safety
+///
+/// `lines` must not be empty.
 #[unsafe(link_section = "hwc_kernels")]
 #[inline(never)]
 pub unsafe fn write(lines: &mut [Line]) {

@@ -1,20 +1,25 @@
-//! Scalar, NEON and SVE. Registers 0 to 7 accumulate, and 8 holds the operand.
+//! The kernels for Arm, in scalar, NEON and SVE instructions. Vector registers 0 to 7 are the
+//! accumulators, and register 8 holds the operand.
 
 use std::arch::{asm, is_aarch64_feature_detected};
 
 use super::Precision::{Fp32, Fp64};
 use super::{Arithmetic, Line, Registers};
 
-/// Of the first kernel: a multiply and an add per accumulator, then count and branch.
+/// The instructions in a round of the first kernel: a multiply and an add for each accumulator,
+/// then a decrement and a branch.
 pub const SCALAR_INSTRUCTIONS_PER_ROUND: u64 = 8 * 2 + 2;
 
+/// Builds an [`Arithmetic`] whose loop repeats a step for each accumulator. In the step, `\n` is
+/// the accumulator's number. `$r` is the prefix of the registers' names.
 macro_rules! kernel {
     ($precision:ident $bits:expr, $operation:literal, $feature:literal $r:literal, $($step:literal),+) => {{
         #[unsafe(link_section = "hwc_kernels")]
         #[inline(never)]
         #[target_feature(enable = $feature)]
         unsafe fn run(rounds: u64, registers: &mut Registers) {
-            // SAFETY: it touches no memory but `registers`. The caller vouches for the rest.
+            // SAFETY: it touches no memory but `registers`. The caller ensures that the CPU has
+            // these instructions, and that `rounds` is not zero.
             unsafe {
                 asm!(
                     ".irp n, 0,1,2,3,4,5,6,7,8",
@@ -70,6 +75,7 @@ pub fn arithmetic() -> Vec<Arithmetic> {
     kernels
 }
 
+/// The width of this CPU's SVE vectors.
 #[target_feature(enable = "sve")]
 fn sve_bits() -> u64 {
     let bytes: u64;
@@ -78,7 +84,11 @@ fn sve_bits() -> u64 {
     bytes * 8
 }
 
-/// The sum of all words. `lines` must not be empty.
+/// Returns the sum of all the words in `lines`.
+///
+/// # Safety
+///
+/// `lines` must not be empty.
 #[unsafe(link_section = "hwc_kernels")]
 #[inline(never)]
 pub unsafe fn read(lines: &[Line]) -> u64 {
@@ -105,7 +115,11 @@ pub unsafe fn read(lines: &[Line]) -> u64 {
     sum
 }
 
-/// Fills each line with the number of lines left. `lines` must not be empty.
+/// Fills each line with the number of lines left, itself included.
+///
+/// # Safety
+///
+/// `lines` must not be empty.
 #[unsafe(link_section = "hwc_kernels")]
 #[inline(never)]
 pub unsafe fn write(lines: &mut [Line]) {
