@@ -9,18 +9,20 @@ use anyhow::{Context, Result};
 use crate::config::Config;
 use crate::hardware::capture;
 
+/// The arguments of `capture`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to write it [default: standard output]
     file: Option<PathBuf>,
 }
 
+/// Writes the capture to a file, or to standard output if there is none or it is `-`.
 pub fn run(args: Args, config: &Config) -> Result<()> {
     let text = capture::record(&crate::agent::open_platform(config)?);
-    match args.file.filter(|file| file.as_os_str() != "-") {
-        Some(file) => {
+    match args.file {
+        Some(file) if file.as_os_str() != "-" => {
             fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))
         }
-        None => Ok(io::stdout().write_all(text.as_bytes())?),
+        _ => Ok(io::stdout().write_all(text.as_bytes())?),
     }
 }

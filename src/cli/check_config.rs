@@ -9,12 +9,14 @@ use super::flags::Flags;
 use crate::export;
 use crate::hardware::catalog::Catalog;
 
+/// The arguments of `check-config`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The config file. The site's profiles and the web config that it names are checked too
     file: PathBuf,
 }
 
+/// Loads the config and every file that it names, without opening a counter or a port.
 pub fn run(Args { file }: Args, mut flags: Flags) -> Result<()> {
     flags.config = Some(file.clone());
     let config = flags.config()?;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::config::Follow;
-use crate::config::{Config, Detail, LogFormat, LogLevel};
+use super::web_flags::WebFlags;
+use crate::config::{Config, Detail, Follow, LogFormat, LogLevel};
 
+/// The global flags. None has a default of its own, which would hide the config file's setting.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Agent options", about = None, long_about = None)]
 pub struct Flags {
@@ -15,7 +16,7 @@ pub struct Flags {
     pub config: Option<PathBuf>,
 
     #[command(flatten)]
-    web: super::web_flags::WebFlags,
+    web: WebFlags,
 
     /// Where sysfs is mounted [default: /sys]
     #[arg(long = "path.sysfs", env = "HWC_PATH_SYSFS", global = true, value_name = "DIR")]
@@ -65,10 +66,13 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// Reads the config file anew, and lays the flags over it.
+    /// Reads the config file anew, and overrides its settings with the flags that were given.
     pub fn config(&self) -> Result<Config> {
         let flags = self.clone();
-        let mut config = flags.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let mut config = match &flags.config {
+            Some(file) => Config::load(file)?,
+            None => Config::default(),
+        };
         flags.web.apply(&mut config.web);
         config.path.sysfs = flags.sysfs.unwrap_or(config.path.sysfs);
         config.path.procfs = flags.procfs.unwrap_or(config.path.procfs);

@@ -14,6 +14,7 @@ use crate::sources::amd_gpu;
 
 const LINE_WIDTH: usize = 100;
 
+/// The arguments of `gpu-kernels`.
 #[derive(clap::Args)]
 pub struct Args {
     /// An AMDHSA code object (.hsaco, .co or .o)
@@ -24,29 +25,31 @@ pub struct Args {
     json: bool,
 }
 
+/// One line of `gpu-kernels --json`.
 #[derive(Serialize)]
-struct Line<'a> {
+struct JsonLine<'a> {
     #[serde(flatten)]
     kernel: &'a Kernel,
     matches_local_gpu: Option<bool>,
 }
 
-pub fn list(args: Args, config: &Config) -> Result<()> {
+/// Prints each kernel of a code object. Warnings go to standard error.
+pub fn run(args: Args, config: &Config) -> Result<()> {
     let object = CodeObject::load(&args.file).with_context(|| args.file.display().to_string())?;
-    let (matches_local_gpu, verdict) =
-        compare(object.target, &crate::agent::open_platform(config)?);
+    let local = LocalGpus::compare(object.target, &crate::agent::open_platform(config)?);
     let mut out = io::stdout().lock();
     if !args.json {
-        writeln!(out, "Built for {}. {}", object.target.name, table::printable(&verdict))?;
+        writeln!(out, "Built for {}. {}", object.target.name, table::printable(&local.summary))?;
     }
     if object.kernels.is_empty() {
         writeln!(io::stderr(), "warning: the code object has no kernels")?;
     }
     for kernel in &object.kernels {
         if args.json {
-            writeln!(out, "{}", serde_json::to_string(&Line { kernel, matches_local_gpu })?)?;
+            let line = JsonLine { kernel, matches_local_gpu: local.any_matches };
+            writeln!(out, "{}", serde_json::to_string(&line)?)?;
         } else {
-            print(&mut out, kernel)?;
+            print_kernel(&mut out, kernel)?;
         }
         for warning in &kernel.warnings {
             writeln!(io::stderr(), "warning: {}: {warning}", table::printable(&kernel.name))?;
@@ -55,28 +58,45 @@ pub fn list(args: Args, config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// Whether a GPU of this machine has the target, if that can be told, and the same in words.
-fn compare(target: Target, platform: &Platform) -> (Option<bool>, String) {
-    let mut fits = Vec::new();
-    let mut gpus = Vec::new();
-    for (address, device) in amd_gpu::find_devices(&*platform.files) {
-        let chip = device.gfx_target.as_deref();
-        fits.push(chip.map(|chip| target.runs_on(chip)));
-        gpus.push(format!("{address} is {}", chip.unwrap_or("not in the KFD topology")));
-    }
-    let gpus = gpus.join(", ");
-    if fits.is_empty() {
-        (Some(false), "No local GPU matches: this machine has no AMD GPU.".to_owned())
-    } else if fits.contains(&Some(true)) {
-        (Some(true), format!("A local GPU matches: {gpus}."))
-    } else if fits.contains(&None) {
-        (None, format!("Cannot tell whether it runs here: {gpus}."))
-    } else {
-        (Some(false), format!("No local GPU matches: {gpus}."))
+/// Whether a code object can run on this machine.
+struct LocalGpus {
+    /// Whether a GPU has its target. This is `None` if only a GPU of unknown target might.
+    any_matches: Option<bool>,
+    /// The same as a sentence, with each GPU's target.
+    summary: String,
+}
+
+impl LocalGpus {
+    fn compare(target: Target, platform: &Platform) -> LocalGpus {
+        let mut has_match = false;
+        let mut has_unknown = false;
+        let mut gpus = Vec::new();
+        for (address, device) in amd_gpu::find_devices(&*platform.files) {
+            let chip = device.gfx_target.as_deref();
+            match chip {
+                Some(chip) => has_match |= target.runs_on(chip),
+                None => has_unknown = true,
+            }
+            gpus.push(format!("{address} is {}", chip.unwrap_or("not in the KFD topology")));
+        }
+        let (any_matches, verdict) = if has_match {
+            (Some(true), "A local GPU matches")
+        } else if has_unknown {
+            (None, "Cannot tell whether it runs here")
+        } else {
+            (Some(false), "No local GPU matches")
+        };
+        let gpus = if gpus.is_empty() {
+            "this machine has no AMD GPU".to_owned()
+        } else {
+            gpus.join(", ")
+        };
+        LocalGpus { any_matches, summary: format!("{verdict}: {gpus}.") }
     }
 }
 
-fn print(out: &mut impl Write, kernel: &Kernel) -> io::Result<()> {
+/// Prints a kernel's resources, and the fields of its three registers wrapped to [`LINE_WIDTH`].
+fn print_kernel(out: &mut impl Write, kernel: &Kernel) -> io::Result<()> {
     let Kernel { vgprs, lds_bytes, scratch_bytes, wavefront_size, .. } = kernel;
     let stack = if kernel.uses_dynamic_stack { " and a dynamic stack" } else { "" };
     writeln!(out, "\n{}", table::printable(&kernel.name))?;
@@ -85,7 +105,7 @@ fn print(out: &mut impl Write, kernel: &Kernel) -> io::Result<()> {
         "  VGPRs {vgprs}, LDS {lds_bytes} bytes, scratch {scratch_bytes} bytes{stack}, \
          wavefront size {wavefront_size}"
     )?;
-    for (number, register) in (1..).zip([&kernel.rsrc1, &kernel.rsrc2, &kernel.rsrc3]) {
+    for (number, register) in [(1, &kernel.rsrc1), (2, &kernel.rsrc2), (3, &kernel.rsrc3)] {
         let mut line = format!("  COMPUTE_PGM_RSRC{number} {:#010x} ", register.raw);
         for (name, value) in &register.fields {
             let field = format!(" {name}={value}");

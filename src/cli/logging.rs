@@ -4,6 +4,7 @@ use tracing::Level;
 
 use crate::config::{Log, LogFormat, LogLevel};
 
+/// Sends the log to standard error from now on. It can be called only once.
 pub fn start(settings: &Log) {
     let level = match settings.level {
         LogLevel::Error => Level::ERROR,

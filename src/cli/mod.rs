@@ -1,4 +1,4 @@
-//! The command line: one file per subcommand.
+//! The command line: one file or folder for each subcommand.
 
 mod capture;
 mod check_config;
@@ -9,6 +9,7 @@ mod gpu_kernels;
 mod hook;
 mod jobs;
 mod logging;
+mod man;
 mod pause;
 mod probe;
 mod run;
@@ -34,6 +35,7 @@ struct Cli {
     flags: flags::Flags,
 }
 
+// The doc comments on commands and flags are their help text.
 #[derive(Subcommand)]
 enum Command {
     /// Show what this machine has, what will be measured, and how to get the rest
@@ -64,19 +66,22 @@ enum Command {
     Man,
 }
 
+/// Runs the command that the process was started with, and reports its error if it has one.
 pub fn run() -> ExitCode {
-    let closed_pipe = |error: &anyhow::Error| {
-        let cause = error.root_cause().downcast_ref::<io::Error>();
-        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-    };
     match dispatch(Cli::parse()) {
         Ok(status) => status,
-        Err(error) if closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "hwc-exporter: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+/// Whether the reader of our output left early, as `head` does, which is no failure of ours.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = error.root_cause().downcast_ref::<io::Error>();
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
@@ -92,9 +97,9 @@ fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
         Some(Command::Resume(args)) => pause::resume(args, &flags.config()?)?,
         Some(Command::Jobs(args)) => jobs::run(args, &flags.config()?)?,
         Some(Command::Hook(args)) => hook::run(args, &flags.config()?)?,
-        Some(Command::GpuKernels(args)) => gpu_kernels::list(args, &flags.config()?)?,
-        Some(Command::Completions(args)) => completions::completions(args)?,
-        Some(Command::Man) => completions::man()?,
+        Some(Command::GpuKernels(args)) => gpu_kernels::run(args, &flags.config()?)?,
+        Some(Command::Completions(args)) => completions::run(args)?,
+        Some(Command::Man) => man::run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

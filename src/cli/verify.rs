@@ -13,6 +13,7 @@ use crate::verify::{self, Check, Effort, Finding, Verdict};
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 if every check passed, 3 if any failed, \
     4 if none failed but some are not measurable here.")]
+/// The arguments of `verify`.
 pub struct Args {
     /// Print one JSON object per check and line
     #[arg(long, env = "HWC_JSON")]
@@ -22,6 +23,7 @@ pub struct Args {
 const HEADER: &[&str] =
     &["MEASUREMENT", "KERNEL", "CPU", "EXPECTED", "MEASURED", "ERROR", "TOLERANCE", "RESULT"];
 
+/// Runs every check, prints the findings, and returns the exit status that sums them up.
 pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
     let platform = crate::agent::open_platform(config)?;
     let (findings, summary) = if platform.simulated {
@@ -32,10 +34,11 @@ pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
         let summary = summarize(&findings);
         (findings, summary)
     };
-    // Elsewhere a closed pipe counts as success, which here would pass a failed check.
-    match print(&findings, &summary, args.json) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => {}
+    // Returned as an error, a closed pipe would end in status 0 even after a failed check.
+    if let Err(error) = print(&findings, &summary, args.json)
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        return Err(error.into());
     }
     Ok(ExitCode::from(match Verdict::overall(&findings) {
         Verdict::Passed => 0,
@@ -47,20 +50,27 @@ pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
 fn run_with_progress(config: &Config, platform: &Platform) -> Result<Vec<Finding>> {
     let checks = verify::checks(platform);
     let mut begun = 0;
-    let mut progress = |check: &Check, rounds| {
+    verify::run(config, platform, &checks, Effort::USUAL, &mut |check, rounds| {
         if rounds == 0 {
             begun += 1;
-            let (all, name, cpu) = (checks.len(), check.measurement(), check.cpu.id);
-            let _ =
-                writeln!(io::stderr(), "[{begun}/{all}] {name}: {} on CPU {cpu}", check.kernel());
+            announce(check, begun, checks.len());
         }
-    };
-    verify::run(config, platform, &checks, Effort::USUAL, &mut progress)
+    })
+}
+
+fn announce(check: &Check, number: usize, total: usize) {
+    let (measurement, kernel, cpu) = (check.measurement(), check.kernel(), check.cpu.id);
+    let _ = writeln!(io::stderr(), "[{number}/{total}] {measurement}: {kernel} on CPU {cpu}");
+}
+
+fn count(findings: &[Finding], verdict: Verdict) -> usize {
+    findings.iter().filter(|finding| finding.result == verdict).count()
 }
 
 fn summarize(findings: &[Finding]) -> String {
-    let [passed, failed, unmeasurable] = [Verdict::Passed, Verdict::Failed, Verdict::NotMeasurable]
-        .map(|verdict| findings.iter().filter(|finding| finding.result == verdict).count());
+    let passed = count(findings, Verdict::Passed);
+    let failed = count(findings, Verdict::Failed);
+    let unmeasurable = count(findings, Verdict::NotMeasurable);
     match Verdict::overall(findings) {
         Verdict::Passed => format!("All {passed} checks passed."),
         Verdict::Failed => format!(
@@ -91,8 +101,11 @@ fn print(findings: &[Finding], summary: &str, json: bool) -> io::Result<()> {
     writeln!(out, "{summary}")
 }
 
+fn or_dash(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "-".to_owned())
+}
+
 fn row(finding: &Finding) -> Vec<String> {
-    let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
     let result = match finding.result {
         Verdict::Passed => "passed",
         Verdict::Failed => "FAILED",
@@ -106,6 +119,9 @@ fn row(finding: &Finding) -> Vec<String> {
         or_dash(finding.measured.map(|measured| format!("{measured:.0}"))),
         or_dash(finding.error.map(|error| format!("{:+.2}%", error * 100.0))),
         format!("{:.0}%", finding.tolerance * 100.0),
-        finding.reason.as_ref().map_or(result.to_owned(), |reason| format!("{result}: {reason}")),
+        match &finding.reason {
+            Some(reason) => format!("{result}: {reason}"),
+            None => result.to_owned(),
+        },
     ]
 }

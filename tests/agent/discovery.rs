@@ -12,18 +12,26 @@ const MSR: u64 = 0;
 const MMIO: u64 = 1 << 62;
 const PCI: u64 = 2 << 62;
 
-/// Four counters of 48 bits.
+/// A unit's entry, with four counters of 48 bits.
 fn unit(access: u64, control: u64, offsets: [u64; 2], type_id: u64, box_id: u64) -> [u64; 3] {
     [access | offsets[1] << 24 | 48 << 16 | offsets[0] << 8 | 4, control, box_id << 16 | type_id]
 }
 
+/// A table whose entries are `stride` words apart.
 fn table(stride: u64, units: &[[u64; 3]]) -> Vec<u8> {
     let global = [(units.len() as u64) << 16 | stride << 8, 0x2ff0, 0];
-    let padded = |entry: &[u64; 3]| (*entry).into_iter().chain([0; 255]).take(stride as usize);
-    let entries: Vec<u64> = [&[global], units].concat().iter().flat_map(padded).collect();
-    entries.into_iter().flat_map(u64::to_le_bytes).collect()
+    let mut bytes = Vec::new();
+    for entry in [&[global], units].concat() {
+        let mut words = entry.to_vec();
+        words.resize(stride as usize, 0);
+        for word in words {
+            bytes.extend(word.to_le_bytes());
+        }
+    }
+    bytes
 }
 
+/// A table with units of every access method, and with the blank entries that real ones have.
 pub fn xeon(stride: u64) -> Vec<u8> {
     let units = [
         unit(MSR, 0x2010, [2, 8], 0, 1),

@@ -10,9 +10,10 @@ use crate::support::{command, run};
 
 const NOT_MEASURABLE: Option<i32> = Some(4);
 
-/// On this machine's CPUs, under a sysfs that has no PMU.
+/// A `verify` command that runs on one of this machine's CPUs, under a sysfs that has no PMU.
 pub fn verify_without_pmus(sysfs: &TempDir) -> Command {
-    let (cpus, cpu) = (sysfs.path().join("devices/system/cpu"), rustix::thread::sched_getcpu());
+    let cpus = sysfs.path().join("devices/system/cpu");
+    let cpu = rustix::thread::sched_getcpu();
     fs::create_dir_all(cpus.join(format!("cpu{cpu}/topology"))).unwrap();
     fs::write(cpus.join("online"), cpu.to_string()).unwrap();
     fs::write(cpus.join(format!("cpu{cpu}/topology/physical_package_id")), "0").unwrap();
@@ -52,7 +53,8 @@ fn json_has_no_figure_that_was_not_measured_and_no_state_is_written() {
 
 #[test]
 fn a_closed_pipe_does_not_pass() {
-    let (sysfs, (_, closed)) = (TempDir::new().unwrap(), std::io::pipe().unwrap());
+    let sysfs = TempDir::new().unwrap();
+    let (_, closed) = std::io::pipe().unwrap();
     let output = verify_without_pmus(&sysfs).stdout(closed).output().unwrap();
     assert_eq!(output.status.code(), NOT_MEASURABLE);
 }

@@ -4,7 +4,7 @@ mod report;
 mod text;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -19,6 +19,7 @@ use crate::hardware::plan::{Plan, Refusals, Request};
 use crate::sources::amd_gpu;
 use report::Report;
 
+/// The arguments of `probe`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON, with every planned event's config bits
@@ -34,37 +35,48 @@ pub struct Args {
     from: Option<PathBuf>,
 }
 
+/// Prints the report on this machine, a capture or a CPUID dump.
 pub fn run(args: Args, config: &Config) -> Result<()> {
     let catalog = Catalog::load(config)?;
     let report = if let Some(path) = &args.cpuid_dump {
-        let cpuid = cpuid_dump::parse(&yaml::read_text(path)?)
-            .with_context(|| path.display().to_string())?;
-        let host = Host { cpu: Identity::of_cpuid(&cpuid), cpuid, ..Host::default() };
-        Report::of_cpu(&host, &catalog.select(&host.cpu))
+        describe_cpuid_dump(path, &catalog)?
     } else if let Some(path) = &args.from {
-        let host = Host::read(&capture::load(path)?);
-        let profile = catalog.select(&host.cpu);
-        let request = Request {
-            host: &host,
-            profile: &profile,
-            config,
-            paused: false,
-            descriptors: usize::MAX,
-        };
-        Report::of_plan(
-            &host,
-            &profile,
-            &Plan::new(request, &Refusals::default()),
-            false,
-            Vec::new(),
-        )
+        plan_from_capture(path, &catalog, config)?
     } else {
-        let platform = crate::agent::open_platform(config)?;
-        let host = Arc::new(Host::read(&platform));
-        let profile = catalog.select(&host.cpu);
-        let found = survey(host, &profile, config, false, &platform, &[]);
-        Report::of_plan(&found.host, &profile, &found.plan, true, amd_gpu::describe(&platform))
+        try_this_machine(&catalog, config)?
     };
     let text = if args.json { serde_json::to_string_pretty(&report)? } else { report.text() };
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// A dump describes only the CPU, so there is nothing to plan.
+fn describe_cpuid_dump(path: &Path, catalog: &Catalog) -> Result<Report> {
+    let cpuid =
+        cpuid_dump::parse(&yaml::read_text(path)?).with_context(|| path.display().to_string())?;
+    let host = Host { cpu: Identity::of_cpuid(&cpuid), cpuid, ..Host::default() };
+    Ok(Report::of_cpu(&host, &catalog.select(&host.cpu)))
+}
+
+/// Plans as if the captured machine would accept every counter.
+fn plan_from_capture(path: &Path, catalog: &Catalog, config: &Config) -> Result<Report> {
+    let host = Host::read(&capture::load(path)?);
+    let profile = catalog.select(&host.cpu);
+    let request =
+        Request { host: &host, profile: &profile, config, paused: false, descriptors: usize::MAX };
+    Ok(Report::of_plan(
+        &host,
+        &profile,
+        &Plan::new(request, &Refusals::default()),
+        false,
+        Vec::new(),
+    ))
+}
+
+/// Plans as the agent would, which includes opening the counters to see whether they run.
+fn try_this_machine(catalog: &Catalog, config: &Config) -> Result<Report> {
+    let platform = crate::agent::open_platform(config)?;
+    let host = Arc::new(Host::read(&platform));
+    let profile = catalog.select(&host.cpu);
+    let found = survey(host, &profile, config, false, &platform, &[]);
+    Ok(Report::of_plan(&found.host, &profile, &found.plan, true, amd_gpu::describe(&platform)))
 }

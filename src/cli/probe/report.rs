@@ -10,6 +10,7 @@ use crate::hardware::host::{Host, Identity, isa};
 use crate::hardware::plan::{Cause, Input, Outcome, Plan, descriptors};
 use crate::sources::amd_gpu;
 
+/// Everything that `probe` says.
 #[derive(Serialize)]
 pub struct Report {
     pub cpu: Processor,
@@ -17,11 +18,12 @@ pub struct Report {
     pub profile: String,
     pub profile_title: String,
     pub simulated: bool,
-    /// Absent for a CPUID dump.
+    /// A CPUID dump says nothing of the machine around the CPU.
     #[serde(flatten)]
     pub machine: Option<Machine>,
 }
 
+/// The CPU's model, and the instruction sets that it has.
 #[derive(Serialize)]
 pub struct Processor {
     #[serde(flatten)]
@@ -29,26 +31,34 @@ pub struct Processor {
     pub isa_level: Option<&'static str>,
 }
 
+/// What the machine has, and what the agent would count on it.
 #[derive(Serialize)]
 pub struct Machine {
     pub topology: Topology,
     pub nmi_watchdog: bool,
     pub pmus: Vec<String>,
-    /// Whether the plan's counters were opened and seen to run. Not so for a capture.
+    /// Whether the plan's counters were opened and seen to run. A capture's cannot be.
     pub tried: bool,
     pub measurements: Vec<Measurement>,
     pub events: Vec<Event>,
     pub gpus: Vec<amd_gpu::Description>,
     pub descriptors: usize,
     pub descriptor_limit_needed: usize,
-    /// Without those of workloads, GPUs and histograms.
+    /// The series of a scrape, without those of workloads, GPUs and histograms.
     pub series: usize,
     pub ring_buffer_bytes: usize,
     pub problems: Vec<String>,
     #[serde(skip)]
-    pub pmu_kinds: Vec<(String, usize)>,
+    pub pmu_kinds: Vec<PmuKind>,
 }
 
+/// The PMUs whose names differ only in their number, such as the memory controllers.
+pub struct PmuKind {
+    pub name: String,
+    pub count: usize,
+}
+
+/// How many of each part the machine has online.
 #[derive(Serialize)]
 pub struct Topology {
     pub sockets: usize,
@@ -58,7 +68,8 @@ pub struct Topology {
     pub isolated: Vec<u32>,
 }
 
-#[derive(Serialize, PartialEq)]
+/// Whether a measurement works on some sockets, and if not, why not and what to do.
+#[derive(Serialize)]
 pub struct Measurement {
     pub name: String,
     pub source: String,
@@ -69,13 +80,25 @@ pub struct Measurement {
     pub remedy: Option<String>,
 }
 
+impl Measurement {
+    /// Whether two rows say the same, apart from their sockets.
+    fn agrees_with(&self, other: &Measurement) -> bool {
+        self.name == other.name
+            && self.source == other.source
+            && self.reason == other.reason
+            && self.multiplexed == other.multiplexed
+            && self.detail == other.detail
+            && self.remedy == other.remedy
+    }
+}
+
 /// One event of one PMU, whatever the number of CPUs that it is opened on.
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Event {
     pub measurement: String,
     pub pmu: String,
     r#type: u32,
-    /// In hexadecimal, since JSON's numbers do not hold 64 bits.
+    /// The config words are hexadecimal text, since JSON's numbers do not hold 64 bits.
     pub config: String,
     pub config1: String,
     pub config2: String,
@@ -84,6 +107,7 @@ pub struct Event {
 }
 
 impl Report {
+    /// A report on the CPU alone.
     pub fn of_cpu(host: &Host, profile: &Profile) -> Report {
         Report {
             cpu: Processor { identity: host.cpu.clone(), isa_level: isa::level(&host.cpuid) },
@@ -95,6 +119,7 @@ impl Report {
         }
     }
 
+    /// A report on a whole machine. `tried` says whether the plan's counters were opened.
     pub fn of_plan(
         host: &Host,
         profile: &Profile,
@@ -102,21 +127,9 @@ impl Report {
         tried: bool,
         gpus: Vec<amd_gpu::Description>,
     ) -> Report {
-        let distinct = |key: fn(&crate::hardware::host::Cpu) -> (u32, u32)| {
-            host.cpus.iter().map(key).collect::<BTreeSet<_>>().len()
-        };
-        let topology = Topology {
-            sockets: host.sockets().len(),
-            l3_caches: distinct(|cpu| (cpu.socket, cpu.l3)),
-            cores: distinct(|cpu| (cpu.socket, cpu.core)),
-            cpus: host.cpus.len(),
-            isolated: host.isolated.iter().copied().collect(),
-        };
         let rings = plan.groups.iter().filter(|group| group.device.sampled_cpu().is_some());
-        let kinds = host.pmus.chunk_by(|a, b| a.kind() == b.kind());
-        let measurements = measurements(plan);
         let machine = Machine {
-            topology,
+            topology: topology(host),
             nmi_watchdog: host.nmi_watchdog,
             pmus: host.pmus.iter().map(|pmu| pmu.name.clone()).collect(),
             tried,
@@ -124,90 +137,122 @@ impl Report {
             gpus,
             descriptors: plan.descriptors(),
             descriptor_limit_needed: descriptors::limit_needed(plan.descriptors()),
-            series: series(plan),
+            series: count_series(plan),
             ring_buffer_bytes: rings.count() * crate::os::ring::RING_BYTES,
             problems: host.problems.clone(),
-            pmu_kinds: kinds.map(|same| (same[0].kind().to_owned(), same.len())).collect(),
-            measurements,
+            pmu_kinds: pmu_kinds(host),
+            measurements: measurements(plan),
         };
         Report { machine: Some(machine), ..Report::of_cpu(host, profile) }
     }
 }
 
-/// One row for all the sockets that agree.
+fn topology(host: &Host) -> Topology {
+    let mut l3_caches = BTreeSet::new();
+    let mut cores = BTreeSet::new();
+    for cpu in &host.cpus {
+        l3_caches.insert((cpu.socket, cpu.l3));
+        cores.insert((cpu.socket, cpu.core));
+    }
+    Topology {
+        sockets: host.sockets().len(),
+        l3_caches: l3_caches.len(),
+        cores: cores.len(),
+        cpus: host.cpus.len(),
+        isolated: host.isolated.iter().copied().collect(),
+    }
+}
+
+fn pmu_kinds(host: &Host) -> Vec<PmuKind> {
+    let mut kinds = Vec::new();
+    for pmus in host.pmus.chunk_by(|a, b| a.kind() == b.kind()) {
+        kinds.push(PmuKind { name: pmus[0].kind().to_owned(), count: pmus.len() });
+    }
+    kinds
+}
+
+/// The plan's outcomes, with one row for all the sockets that agree.
 fn measurements(plan: &Plan) -> Vec<Measurement> {
-    let multiplexed: BTreeSet<(&str, u32)> = plan
-        .groups
-        .iter()
-        .filter(|group| group.multiplexed)
-        .flat_map(|group| &group.feeds)
-        .map(|feed| (&*feed.source.measurement, feed.source.socket))
-        .collect();
     let mut rows: Vec<Measurement> = Vec::new();
-    for Outcome { measurement, socket, source, cause: Cause { reason, detail, remedy }, .. } in
-        &plan.outcomes
-    {
-        let mut row = Measurement {
-            name: measurement.to_string(),
-            source: source.clone(),
+    for outcome in &plan.outcomes {
+        let Cause { reason, detail, remedy } = &outcome.cause;
+        let row = Measurement {
+            name: outcome.measurement.to_string(),
+            source: outcome.source.clone(),
             reason: reason.label(),
-            sockets: vec![*socket],
-            multiplexed: multiplexed.contains(&(measurement, *socket)),
-            detail: Some(detail.clone()).filter(|detail| !detail.is_empty()),
+            sockets: vec![outcome.socket],
+            multiplexed: is_multiplexed(plan, outcome),
+            detail: if detail.is_empty() { None } else { Some(detail.clone()) },
             remedy: remedy.clone(),
         };
-        let agrees = |other: &&mut Measurement| {
-            row.sockets.clone_from(&other.sockets);
-            **other == row
-        };
-        match rows.iter_mut().find(agrees) {
-            Some(other) if other.sockets.contains(socket) => {}
-            Some(other) => other.sockets.push(*socket),
-            None => rows.push(Measurement { sockets: vec![*socket], ..row }),
+        match rows.iter_mut().find(|earlier| earlier.agrees_with(&row)) {
+            Some(earlier) if earlier.sockets.contains(&outcome.socket) => {}
+            Some(earlier) => earlier.sockets.push(outcome.socket),
+            None => rows.push(row),
         }
     }
     rows
 }
 
+/// Whether any group that counts the outcome's measurement on its socket has to take turns.
+fn is_multiplexed(plan: &Plan, outcome: &Outcome) -> bool {
+    for group in plan.groups.iter().filter(|group| group.multiplexed) {
+        for feed in &group.feeds {
+            if outcome.is_for(&feed.source.measurement, feed.source.socket) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// Every distinct perf event that the plan opens, sorted.
 fn events(plan: &Plan) -> Vec<Event> {
     let mut events = BTreeSet::new();
-    for (group, feeds) in
-        plan.groups.iter().filter_map(|group| Some((group.device.pmu_group()?, &group.feeds)))
-    {
-        for (feed, input) in
-            feeds.iter().flat_map(|feed| feed.weights.iter().map(move |(input, _)| (feed, input)))
-        {
-            let Input::Value(index) = input else { continue };
-            let encoding = group.events[*index];
-            let [config, config1, config2, config3] =
-                encoding.config.map(|word| format!("{word:#x}"));
-            let (measurement, metric) =
-                (feed.source.measurement.to_string(), feed.series.family.describe().name);
-            let (pmu, r#type) = (group.pmu.clone(), encoding.pmu_type);
-            events.insert(Event {
-                measurement,
-                pmu,
-                r#type,
-                config,
-                config1,
-                config2,
-                config3,
-                metric,
-            });
+    for group in &plan.groups {
+        let Some(pmu_group) = group.device.pmu_group() else { continue };
+        for feed in &group.feeds {
+            for (input, _) in &feed.weights {
+                let Input::Value(index) = input else { continue };
+                let encoding = pmu_group.events[*index];
+                let [config, config1, config2, config3] =
+                    encoding.config.map(|word| format!("{word:#x}"));
+                events.insert(Event {
+                    measurement: feed.source.measurement.to_string(),
+                    pmu: pmu_group.pmu.clone(),
+                    r#type: encoding.pmu_type,
+                    config,
+                    config1,
+                    config2,
+                    config3,
+                    metric: feed.series.family.describe().name,
+                });
+            }
         }
     }
     events.into_iter().collect()
 }
 
-fn series(plan: &Plan) -> usize {
-    let feeds = plan.groups.iter().flat_map(|group| &group.feeds);
-    let totals: BTreeSet<_> = feeds.map(|feed| &feed.series).collect();
+/// How many series a scrape will have, without those of workloads, GPUs and histograms.
+fn count_series(plan: &Plan) -> usize {
+    // Coverage is counted, scaled or missed.
+    const COVERAGE_STATES: usize = 3;
+    // GPUs have a status even where there is none.
+    const GPU_STATUSES: usize = 1;
+
+    let mut totals = BTreeSet::new();
+    for group in &plan.groups {
+        totals.extend(group.feeds.iter().map(|feed| &feed.series));
+    }
     let rates = totals.iter().filter(|series| series.family.rate().is_some()).count();
-    let statuses: BTreeSet<_> =
-        plan.outcomes.iter().map(|o| (&o.measurement, &o.source, o.cause.reason)).collect();
-    let covered = plan.outcomes.iter().filter(|outcome| outcome.has_coverage());
-    let covered: BTreeSet<_> =
-        covered.map(|outcome| (&outcome.measurement, outcome.socket)).collect();
-    // The GPUs have at least one status.
-    totals.len() + rates + statuses.len() + 1 + 3 * covered.len() + plan.constants.len()
+    let mut statuses = BTreeSet::new();
+    let mut covered = BTreeSet::new();
+    for outcome in &plan.outcomes {
+        statuses.insert((&outcome.measurement, &outcome.source, outcome.cause.reason));
+        if outcome.has_coverage() {
+            covered.insert((&outcome.measurement, outcome.socket));
+        }
+    }
+    let coverage = COVERAGE_STATES * covered.len();
+    totals.len() + rates + statuses.len() + GPU_STATUSES + coverage + plan.constants.len()
 }

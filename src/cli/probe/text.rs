@@ -1,6 +1,6 @@
 //! The report as an administrator reads it.
 
-use super::report::{Machine, Measurement, Report};
+use super::report::{Machine, Measurement, PmuKind, Report};
 use crate::hardware::catalog::GENERIC;
 use crate::hardware::host::inventory::Inventory;
 use crate::model::cpu_list::CpuList;
@@ -8,130 +8,187 @@ use crate::reports::table;
 use crate::sources::amd_gpu;
 
 impl Report {
+    /// The report as text: a list of facts, and then tables of measurements and GPUs.
     pub fn text(&self) -> String {
+        let mut facts = Facts::default();
+        self.add_facts(&mut facts);
+        let mut tables = Vec::new();
+        if let Some(machine) = &self.machine {
+            machine.add_facts(&mut facts);
+            tables.push(machine.measurement_table());
+            if !machine.gpus.is_empty() {
+                let rows = machine.gpus.iter().map(amd_gpu::Description::row);
+                tables.push(table::render(amd_gpu::Description::HEADER, rows));
+            }
+        }
+        let mut sections = vec![facts.lines.join("\n")];
+        sections.extend(tables);
+        sections.join("\n\n")
+    }
+
+    fn add_facts(&self, facts: &mut Facts) {
+        if self.simulated {
+            facts.add("Simulated", "yes: nothing below is real hardware");
+        }
         let cpu = &self.cpu.identity;
-        let identity = format!(
+        let model = format!(
             "{} family {:#x}, model {:#x}, stepping {}",
             cpu.vendor, cpu.family, cpu.model, cpu.stepping
         );
-        let profile = match self.profile.as_str() {
-            GENERIC => {
-                format!("{GENERIC} (no profile knows this CPU: only the kernel's own events)")
-            }
-            name => format!("{name} ({})", self.profile_title),
+        let profile_title = match self.profile.as_str() {
+            GENERIC => "no profile knows this CPU: only the kernel's own events",
+            _ => &self.profile_title,
         };
-        let mut facts = vec![
-            (
-                "Simulated",
-                if self.simulated { "yes: nothing below is real hardware" } else { "" }.to_owned(),
-            ),
-            ("CPU", cpu.brand.clone()),
-            ("Model", identity),
-            ("ISA level", self.cpu.isa_level.unwrap_or_default().to_owned()),
-            ("Counters", inventory(&self.counters)),
-            ("Profile", profile),
-        ];
-        facts.extend(self.machine.iter().flat_map(Machine::facts));
-        let lines = facts.iter().filter(|(_, fact)| !fact.is_empty());
-        let lines: Vec<String> =
-            lines.map(|(label, fact)| format!("{label:<11}{}", table::printable(fact))).collect();
-        let sections = self.machine.iter().flat_map(Machine::sections);
-        [lines.join("\n")].into_iter().chain(sections).collect::<Vec<_>>().join("\n\n")
+        facts.add("CPU", &cpu.brand);
+        facts.add("Model", &model);
+        facts.add("ISA level", self.cpu.isa_level.unwrap_or_default());
+        facts.add("Counters", &describe_counters(&self.counters));
+        facts.add("Profile", &format!("{} ({profile_title})", self.profile));
     }
 }
 
-fn inventory(counters: &Inventory) -> String {
-    let controllers = counters.memory_controllers.zip(counters.counters_per_memory_controller);
-    let parts = [
-        counters.core.map(|count| format!("{count} core")),
-        counters.fixed.map(|count| format!("{count} fixed")),
-        counters.fabric.map(|count| format!("{count} fabric")),
-        controllers.map(|(controllers, each)| format!("{controllers}×{each} memory-controller")),
-    ];
-    let known: Vec<String> = parts.into_iter().flatten().collect();
-    if known.is_empty() { "none listed by CPUID".to_owned() } else { known.join(", ") }
+/// The labelled lines at the top of the report.
+#[derive(Default)]
+struct Facts {
+    lines: Vec<String>,
 }
 
-fn counted(count: usize, noun: &str) -> String {
+impl Facts {
+    /// Adds a line, unless there is nothing to say.
+    fn add(&mut self, label: &str, fact: &str) {
+        if !fact.is_empty() {
+            self.lines.push(format!("{label:<11}{}", table::printable(fact)));
+        }
+    }
+}
+
+fn describe_counters(counters: &Inventory) -> String {
+    let mut parts = Vec::new();
+    if let Some(count) = counters.core {
+        parts.push(format!("{count} core"));
+    }
+    if let Some(count) = counters.fixed {
+        parts.push(format!("{count} fixed"));
+    }
+    if let Some(count) = counters.fabric {
+        parts.push(format!("{count} fabric"));
+    }
+    if let Some(controllers) = counters.memory_controllers
+        && let Some(each) = counters.counters_per_memory_controller
+    {
+        parts.push(format!("{controllers}×{each} memory-controller"));
+    }
+    if parts.is_empty() { "none listed by CPUID".to_owned() } else { parts.join(", ") }
+}
+
+/// A number with its noun, such as `1 socket` or `2 sockets`.
+fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Numbers in the kernel's list format, such as `0-3,8`.
+fn as_ranges(numbers: &[u32]) -> String {
+    numbers.iter().copied().collect::<CpuList>().to_string()
+}
+
 impl Machine {
-    fn facts(&self) -> Vec<(&'static str, String)> {
+    fn add_facts(&self, facts: &mut Facts) {
         let topology = &self.topology;
         let sizes = [
-            (topology.sockets, "socket"),
-            (topology.l3_caches, "L3 cache"),
-            (topology.cores, "core"),
-            (topology.cpus, "CPU"),
+            plural(topology.sockets, "socket"),
+            plural(topology.l3_caches, "L3 cache"),
+            plural(topology.cores, "core"),
+            plural(topology.cpus, "CPU"),
         ];
-        let pmus = self.pmu_kinds.iter().map(|(kind, count)| match count {
-            1 => kind.clone(),
-            _ => format!("{kind} ×{count}"),
-        });
+        facts.add("Topology", &sizes.join(", "));
+        facts.add("Isolated", &as_ranges(&topology.isolated));
+        if self.nmi_watchdog {
+            facts.add("Watchdog", "on: it holds one core counter");
+        }
+        facts.add("PMUs", &self.describe_pmus());
+        facts.add("Needs", &self.describe_needs());
+        if !self.tried {
+            facts.add("Untried", "planned from a capture: no counter was opened");
+        }
+        for problem in &self.problems {
+            facts.add("Problem", problem);
+        }
+    }
+
+    fn describe_pmus(&self) -> String {
+        let mut parts = Vec::new();
+        for PmuKind { name, count } in &self.pmu_kinds {
+            parts.push(if *count == 1 { name.clone() } else { format!("{name} ×{count}") });
+        }
+        parts.join(", ")
+    }
+
+    fn describe_needs(&self) -> String {
         let mut needs = format!(
             "{} for counters (a limit of {}), {} series",
-            counted(self.descriptors, "descriptor"),
+            plural(self.descriptors, "descriptor"),
             self.descriptor_limit_needed,
             self.series
         );
         if self.ring_buffer_bytes > 0 {
-            needs += &format!(
-                " plus the workloads', {} KiB of ring buffers",
-                self.ring_buffer_bytes >> 10
-            );
+            let kibibytes = self.ring_buffer_bytes / 1024;
+            needs += &format!(" plus the workloads', {kibibytes} KiB of ring buffers");
         }
-        let mut facts = vec![
-            ("Topology", sizes.map(|(count, noun)| counted(count, noun)).join(", ")),
-            ("Isolated", topology.isolated.iter().copied().collect::<CpuList>().to_string()),
-            (
-                "Watchdog",
-                if self.nmi_watchdog { "on: it holds one core counter" } else { "" }.to_owned(),
-            ),
-            ("PMUs", pmus.collect::<Vec<_>>().join(", ")),
-            ("Needs", needs),
-            (
-                "Untried",
-                if self.tried { "" } else { "planned from a capture: no counter was opened" }
-                    .to_owned(),
-            ),
-        ];
-        facts.extend(self.problems.iter().map(|problem| ("Problem", problem.clone())));
-        facts
+        needs
     }
 
-    fn sections(&self) -> Vec<String> {
-        // Remedies are long and often shared, so they are numbered notes below the table.
-        let mut remedies: Vec<&str> = Vec::new();
+    /// The table of measurements. Remedies are long and often shared, so they are footnotes to it.
+    fn measurement_table(&self) -> String {
+        let mut remedies = Footnotes::default();
         let mut rows = Vec::new();
-        for Measurement { name, source, reason, sockets, multiplexed, detail, remedy } in
-            &self.measurements
-        {
-            let mut notes: Vec<String> = detail.iter().cloned().collect();
-            notes.extend(multiplexed.then(|| "multiplexed".to_owned()));
-            if sockets.len() < self.topology.sockets {
-                notes.push(format!("(socket {})", sockets.iter().copied().collect::<CpuList>()));
-            }
-            if let Some(remedy) = remedy {
-                let index =
-                    remedies.iter().position(|known| known == remedy).unwrap_or(remedies.len());
-                remedies.extend((index == remedies.len()).then_some(remedy.as_str()));
-                notes.push(format!("[{}]", index + 1));
-            }
-            rows.push(vec![name.clone(), (*reason).to_owned(), source.clone(), notes.join(" ")]);
+        for measurement in &self.measurements {
+            rows.push(vec![
+                measurement.name.clone(),
+                measurement.reason.to_owned(),
+                measurement.source.clone(),
+                self.note_on(measurement, &mut remedies),
+            ]);
         }
-        let mut sections = vec![table::render(&["MEASUREMENT", "STATUS", "SOURCE", "NOTE"], rows)];
-        let numbered = remedies
-            .iter()
-            .zip(1..)
-            .map(|(remedy, number)| format!("[{number}] {}", table::printable(remedy)));
-        sections.extend((!remedies.is_empty()).then(|| numbered.collect::<Vec<_>>().join("\n")));
-        if !self.gpus.is_empty() {
-            sections.push(table::render(
-                amd_gpu::Description::HEADER,
-                self.gpus.iter().map(amd_gpu::Description::row),
-            ));
+        let mut text = table::render(&["MEASUREMENT", "STATUS", "SOURCE", "NOTE"], rows);
+        if !remedies.texts.is_empty() {
+            text.push('\n');
         }
-        sections
+        for (index, remedy) in remedies.texts.iter().enumerate() {
+            text += &format!("\n[{}] {}", index + 1, table::printable(remedy));
+        }
+        text
+    }
+
+    fn note_on(&self, measurement: &Measurement, remedies: &mut Footnotes) -> String {
+        let mut notes = Vec::new();
+        if let Some(detail) = &measurement.detail {
+            notes.push(detail.clone());
+        }
+        if measurement.multiplexed {
+            notes.push("multiplexed".to_owned());
+        }
+        if measurement.sockets.len() < self.topology.sockets {
+            notes.push(format!("(socket {})", as_ranges(&measurement.sockets)));
+        }
+        if let Some(remedy) = &measurement.remedy {
+            notes.push(format!("[{}]", remedies.number_of(remedy)));
+        }
+        notes.join(" ")
+    }
+}
+
+/// Distinct texts, numbered from 1 in the order of their first use.
+#[derive(Default)]
+struct Footnotes {
+    texts: Vec<String>,
+}
+
+impl Footnotes {
+    fn number_of(&mut self, text: &str) -> usize {
+        if let Some(index) = self.texts.iter().position(|known| known == text) {
+            return index + 1;
+        }
+        self.texts.push(text.to_owned());
+        self.texts.len()
     }
 }

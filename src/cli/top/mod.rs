@@ -1,6 +1,8 @@
 //! `top`: bandwidth, power, FLOPs and the busiest workloads, in a terminal.
 
 mod figures;
+mod graphs;
+mod live;
 mod reading;
 mod screen;
 #[cfg(test)]
@@ -18,6 +20,7 @@ use crate::config::Config;
 use crate::net::client::TlsFiles;
 use watch::Watch;
 
+/// The arguments of `top`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print one plain table and exit, as happens anyway when the output is no terminal
@@ -25,7 +28,7 @@ pub struct Args {
     once: bool,
 
     /// The time that each figure is a mean over
-    #[arg(long, env = "HWC_TOP_INTERVAL", default_value = "1s", value_name = "DURATION", value_parser = interval)]
+    #[arg(long, env = "HWC_TOP_INTERVAL", default_value = "1s", value_name = "DURATION", value_parser = parse_interval)]
     interval: Duration,
 
     /// The agent to read, as HOST or http[s]://[USER:PASSWORD@]HOST:PORT [default: this machine's]
@@ -45,7 +48,7 @@ pub struct Args {
     key_file: Option<PathBuf>,
 }
 
-fn interval(text: &str) -> Result<Duration> {
+fn parse_interval(text: &str) -> Result<Duration> {
     // A bare number is seconds, as for top(1).
     let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
     let interval = humantime::parse_duration(&format!("{text}{unit}"))?;
@@ -54,6 +57,7 @@ fn interval(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
+/// Shows the live view, or prints one table if that was asked for or the output is no terminal.
 pub fn run(args: Args, config: &Config) -> Result<()> {
     let tls = TlsFiles { ca: args.ca_file, cert: args.cert_file, key: args.key_file };
     let mut watch = Watch::open(args.url.as_deref(), tls, config)?;
@@ -62,5 +66,5 @@ pub fn run(args: Args, config: &Config) -> Result<()> {
         let report = text::plain(&watch.next()?);
         return Ok(io::stdout().write_all(report.as_bytes())?);
     }
-    screen::live(watch, args.interval)
+    live::run(watch, args.interval)
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::model::{Family, Series};
 
+/// One scrape of an agent.
 #[derive(Clone)]
 pub struct Reading {
     pub taken: Instant,
@@ -15,13 +16,14 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Reads classic text. Families and labels that this version does not know are passed over.
+    /// Parses Prometheus's text format. Families and labels that this version does not know are
+    /// ignored, so that it can read a newer agent.
     pub fn parse(text: &str, taken: Instant) -> Result<Reading> {
         let mut values = BTreeMap::new();
         for (index, line) in text.lines().enumerate() {
             let Some((name, rest)) = line.split_once('{') else { continue };
             let Some(family) = Family::named(name) else { continue };
-            let (series, value) = sample(family, rest)
+            let (series, value) = parse_sample(family, rest)
                 .with_context(|| format!("line {} is not a sample", index + 1))?;
             *values.entry(series).or_default() += value;
         }
@@ -30,29 +32,42 @@ impl Reading {
         Ok(reading)
     }
 
+    /// The series of one family, with their values.
     pub fn family(&self, family: Family) -> impl Iterator<Item = (&Series, f64)> {
-        let from = self.values.range(Series::new(family, &[])..);
-        from.map(|(series, value)| (&**series, *value))
+        // Series sort by family first, and none comes before the one without labels.
+        let from_first = self.values.range(Series::new(family, &[])..);
+        from_first
             .take_while(move |(series, _)| series.family == family)
+            .map(|(series, value)| (series.as_ref(), *value))
     }
 }
 
-/// `name="value",name="value"} 1.5`
-fn sample(family: Family, mut rest: &str) -> Option<(Arc<Series>, f64)> {
+/// Parses what follows a sample's opening brace: `name="value",name="value"} 1.5`.
+fn parse_sample(family: Family, mut rest: &str) -> Option<(Arc<Series>, f64)> {
     let mut labels = Vec::new();
     while !rest.starts_with('}') {
-        let (name, quoted) = rest.split_once("=\"")?;
-        let (mut value, mut characters) = (String::new(), quoted.chars());
-        loop {
-            value.push(match characters.next()? {
-                '"' => break,
-                '\\' => characters.next().map(|c| if c == 'n' { '\n' } else { c })?,
-                c => c,
-            });
-        }
+        let (name, after_quote) = rest.split_once("=\"")?;
+        let (value, after_value) = parse_label_value(after_quote)?;
         labels.push((name, value));
-        rest = characters.as_str().trim_start_matches(',');
+        rest = after_value.trim_start_matches(',');
     }
+    let value = rest[1..].split_whitespace().next()?.parse().ok()?;
     let labels: Vec<_> = labels.iter().map(|(name, value)| (*name, value.as_str())).collect();
-    Some((Series::new(family, &labels), rest[1..].split_whitespace().next()?.parse().ok()?))
+    Some((Series::new(family, &labels), value))
+}
+
+/// Unescapes a label's value up to its closing quote, and also returns the text after that quote.
+fn parse_label_value(text: &str) -> Option<(String, &str)> {
+    let mut value = String::new();
+    let mut characters = text.chars();
+    loop {
+        match characters.next()? {
+            '"' => return Some((value, characters.as_str())),
+            '\\' => match characters.next()? {
+                'n' => value.push('\n'),
+                escaped => value.push(escaped),
+            },
+            plain => value.push(plain),
+        }
+    }
 }

@@ -1,146 +1,44 @@
-//! The live view.
-
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
+//! The layout of the live view.
 
 use anyhow::Result;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
-use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::Frame;
+use ratatui::layout::Constraint::{self, Fill, Length};
 use ratatui::layout::{Layout, Rect};
-use ratatui::style::{Color, Style, Stylize};
+use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Text};
-use ratatui::widgets::{Paragraph, Sparkline};
-use ratatui::{DefaultTerminal, Frame};
+use ratatui::widgets::Paragraph;
 
-use super::figures::{Figure, Figures, Socket};
-use super::text::{self, GIGA, PERCENT, number};
-use super::watch::Watch;
+use super::figures::Figures;
+use super::graphs::Graphs;
+use super::text;
 use crate::reports::table::printable;
 
-const HISTORY: usize = 120;
-const MAX_GRAPH_HEIGHT: usize = 4;
-/// Lines that graphs leave for workloads, if there are that many.
+/// A socket's row has a line of figures, one to four lines of graphs, and a line of captions.
+const MIN_GRAPH_ROW_HEIGHT: usize = 3;
+const MAX_GRAPH_ROW_HEIGHT: usize = 6;
+/// The sockets have a line of titles above them and a blank line below.
+const LINES_AROUND_SOCKETS: usize = 2;
+/// The graphs leave this many lines for workloads, if there are that many.
 const WORKLOAD_LINES: usize = 7;
 
-struct Graph {
-    title: &'static str,
-    colour: Color,
-    unit: f64,
-    figure: fn(&Socket) -> Figure,
-    /// The line under the graph.
-    detail: fn(&Socket) -> Option<String>,
-}
-
-const GRAPHS: [Graph; 5] = [
-    Graph {
-        title: "MEMORY GB/s",
-        colour: Color::Cyan,
-        unit: GIGA,
-        figure: |socket| socket.bandwidth,
-        detail: |socket| {
-            socket.read.map(|_| {
-                format!("r {} w {}", number(socket.read, GIGA), number(socket.written, GIGA))
-            })
-        },
-    },
-    Graph {
-        title: "PACKAGE W",
-        colour: Color::Yellow,
-        unit: 1.0,
-        figure: |socket| socket.power,
-        detail: |socket| {
-            socket.dram_power.map(|_| format!("DRAM {} W", number(socket.dram_power, 1.0)))
-        },
-    },
-    Graph {
-        title: "GFLOP/s",
-        colour: Color::Green,
-        unit: GIGA,
-        figure: |socket| socket.flops,
-        detail: |_| None,
-    },
-    Graph {
-        title: "IPC",
-        colour: Color::Magenta,
-        unit: 1.0,
-        figure: |socket| socket.ipc,
-        detail: |_| None,
-    },
-    Graph {
-        title: "CLOCK GHz",
-        colour: Color::Blue,
-        unit: GIGA,
-        figure: |socket| socket.clock,
-        detail: |socket| socket.busy.map(|_| format!("{}% busy", number(socket.busy, PERCENT))),
-    },
-];
-
-type Values = [Option<f64>; GRAPHS.len()];
-
-/// Runs until a key ends it.
-pub fn live(mut watch: Watch, interval: Duration) -> Result<()> {
-    let (sender, updates) = mpsc::sync_channel(1);
-    // On a thread of its own, so that an agent that hangs does not hang the keys.
-    thread::spawn(move || {
-        loop {
-            thread::sleep(interval);
-            if sender.send(watch.next()).is_err() {
-                break;
-            }
-        }
-    });
-    let result = show(&mut ratatui::try_init()?, &updates);
-    ratatui::restore();
-    result
-}
-
-fn show(terminal: &mut DefaultTerminal, updates: &mpsc::Receiver<Result<Figures>>) -> Result<()> {
-    let mut screen = Screen::default();
-    loop {
-        terminal.draw(|frame| screen.draw(frame))?;
-        loop {
-            if event::poll(Duration::from_millis(100))? {
-                let Event::Key(key) = event::read()? else { break };
-                match (key.code, key.modifiers) {
-                    (KeyCode::Char('q' | 'Q') | KeyCode::Esc, _) => return Ok(()),
-                    (KeyCode::Char('c'), KeyModifiers::CONTROL) => return Ok(()),
-                    _ => {}
-                }
-            }
-            match updates.try_recv() {
-                Ok(update) => break screen.update(update),
-                Err(mpsc::TryRecvError::Empty) => {}
-                Err(mpsc::TryRecvError::Disconnected) => anyhow::bail!("the readings stopped"),
-            }
-        }
-    }
-}
-
+/// What the live view shows: the latest figures or error, and the graphs' history.
 #[derive(Default)]
 pub struct Screen {
     latest: Option<Result<Figures>>,
-    /// By socket, the newest first.
-    history: BTreeMap<String, VecDeque<Values>>,
+    graphs: Graphs,
 }
 
 impl Screen {
+    /// Takes new figures, or the error that came in their place.
     pub fn update(&mut self, update: Result<Figures>) {
-        for past in self.history.values_mut() {
-            past.truncate(HISTORY - 1);
-            past.push_front(Default::default());
-        }
-        for socket in update.iter().flat_map(|figures| &figures.sockets) {
-            let past = self
-                .history
-                .entry(socket.id.clone())
-                .or_insert_with(|| [Default::default()].into());
-            past[0] = GRAPHS.map(|graph| (graph.figure)(socket).map(|amount| amount.value));
+        match &update {
+            Ok(figures) => self.graphs.advance(&figures.sockets),
+            Err(_) => self.graphs.advance(&[]),
         }
         self.latest = Some(update);
     }
 
+    /// Draws the whole view.
     pub fn draw(&self, frame: &mut Frame) {
         let [title, origin, _, body] =
             Layout::vertical([Length(1), Length(1), Length(1), Fill(1)]).areas(frame.area());
@@ -166,80 +64,48 @@ impl Screen {
         frame.render_widget(heading, title);
     }
 
+    /// Draws sockets, GPUs, workloads and notes. Sockets get graphs if they fit, and else a table.
     fn draw_figures(&self, frame: &mut Frame, area: Rect, figures: &Figures) {
-        let (gpus, notes) = (text::gpus(figures), text::notes(figures));
-        let with_gap = |lines: usize| if lines == 0 { 0 } else { lines + 1 };
-        let (gpu_lines, note_lines) = (with_gap(gpus.lines().count()), notes.lines().count());
-        let reserved =
-            gpu_lines + note_lines + with_gap(figures.workloads.len().min(WORKLOAD_LINES));
-        // Each socket gets a line of figures, its graphs and a line of details, or else a table row.
-        let count = figures.sockets.len().max(1);
-        let each = (usize::from(area.height).saturating_sub(reserved + 2) / count)
-            .min(MAX_GRAPH_HEIGHT + 2);
-        let socket_lines = 2 + count * if each < 3 { 1 } else { each };
-        let lines = |count: usize| Length(count.try_into().unwrap_or(u16::MAX));
-        let [sockets, gpu_area, workloads, note_area] =
+        let gpus = text::gpus(figures);
+        let notes = text::notes(figures);
+        let gpu_lines = plus_one_unless_zero(gpus.lines().count());
+        let note_lines = notes.lines().count();
+        let workload_lines = plus_one_unless_zero(figures.workloads.len().min(WORKLOAD_LINES));
+
+        let reserved_lines = LINES_AROUND_SOCKETS + gpu_lines + workload_lines + note_lines;
+        let free_lines = usize::from(area.height).saturating_sub(reserved_lines);
+        let socket_count = figures.sockets.len().max(1);
+        let graph_row_height = (free_lines / socket_count).min(MAX_GRAPH_ROW_HEIGHT);
+        let graphs_fit = graph_row_height >= MIN_GRAPH_ROW_HEIGHT;
+        let row_height = if graphs_fit { graph_row_height } else { 1 };
+        let socket_lines = LINES_AROUND_SOCKETS + socket_count * row_height;
+
+        let [socket_area, gpu_area, workload_area, note_area] =
             Layout::vertical([lines(socket_lines), lines(gpu_lines), Fill(1), lines(note_lines)])
                 .areas(area);
-        if each < 3 {
-            frame.render_widget(headed(text::sockets(figures)), sockets);
+        if graphs_fit {
+            self.graphs.draw(frame, socket_area, &figures.sockets, row_height as u16);
         } else {
-            self.draw_graphs(frame, sockets, figures, each as u16);
+            frame.render_widget(with_bold_header(text::sockets(figures)), socket_area);
         }
-        frame.render_widget(headed(gpus), gpu_area);
-        frame.render_widget(
-            headed(text::workloads(figures, usize::from(workloads.height).saturating_sub(1))),
-            workloads,
-        );
+        frame.render_widget(with_bold_header(gpus), gpu_area);
+        let workloads =
+            text::workloads(figures, usize::from(workload_area.height).saturating_sub(1));
+        frame.render_widget(with_bold_header(workloads), workload_area);
         frame.render_widget(Text::from(notes).dim(), note_area);
-    }
-
-    fn draw_graphs(&self, frame: &mut Frame, area: Rect, figures: &Figures, each: u16) {
-        let columns =
-            Layout::horizontal([Length(6)].into_iter().chain(GRAPHS.map(|_| Fill(1)))).spacing(1);
-        let rows = Layout::vertical(
-            [Length(1)].into_iter().chain(figures.sockets.iter().map(|_| Length(each))),
-        )
-        .split(area);
-        let titles = ["SOCKET"].into_iter().chain(GRAPHS.map(|graph| graph.title));
-        for (title, cell) in titles.zip(columns.split(rows[0]).iter()) {
-            frame.render_widget(title.bold(), *cell);
-        }
-        for (socket, row) in figures.sockets.iter().zip(&rows[1..]) {
-            let cells = columns.split(*row);
-            frame.render_widget(printable(&socket.id), cells[0]);
-            for (index, (graph, cell)) in GRAPHS.iter().zip(&cells[1..]).enumerate() {
-                let [value, bars, detail] =
-                    Layout::vertical([Length(1), Fill(1), Length(1)]).areas(*cell);
-                frame.render_widget(
-                    number((graph.figure)(socket), graph.unit).fg(graph.colour).bold(),
-                    value,
-                );
-                frame.render_widget(
-                    self.bars(&socket.id, index, bars).style(Style::new().fg(graph.colour)),
-                    bars,
-                );
-                frame.render_widget((graph.detail)(socket).unwrap_or_default().dim(), detail);
-            }
-        }
-    }
-
-    /// From zero to the highest value in view on any socket, so that sockets can be compared.
-    fn bars(&self, socket: &str, graph: usize, area: Rect) -> Sparkline<'_> {
-        let in_view = |past: &VecDeque<Values>| -> Vec<_> {
-            past.iter().take(area.width.into()).rev().map(|values| values[graph]).collect()
-        };
-        let highest = self.history.values().flat_map(in_view).flatten().fold(0.0, f64::max);
-        // A cell has eight steps. Even zero gets one, so that only what is absent is blank.
-        let steps = u64::from(area.height) * 8;
-        let height = |value: f64| ((value / highest * steps as f64).round() as u64).max(1);
-        let heights = in_view(&self.history[socket]).into_iter().map(|value| value.map(height));
-        Sparkline::default().data(heights).max(steps)
     }
 }
 
-/// A table, with its first line in bold.
-fn headed(table: String) -> Text<'static> {
+/// Adds a line for a section's header or the gap below it, unless the section is empty.
+fn plus_one_unless_zero(lines: usize) -> usize {
+    if lines == 0 { 0 } else { lines + 1 }
+}
+
+fn lines(count: usize) -> Constraint {
+    Length(count.try_into().unwrap_or(u16::MAX))
+}
+
+fn with_bold_header(table: String) -> Text<'static> {
     let mut text = Text::from(table);
     if let Some(header) = text.lines.first_mut() {
         header.style = Style::new().bold();

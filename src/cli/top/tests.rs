@@ -25,7 +25,7 @@ hwc_workload_info{kind="slurm",workload="7",name="a\"b\\c\nd",user="ada"} 1
 hwc_workload_info{kind="pod",workload="u",pod_namespace="training",pod_name="worker-7d9c5b6f4-x2k8p"} 1
 "#;
 
-/// With how much each gains in a second.
+/// The counters of the test page, each with how much it gains in a second.
 const TOTALS: &[(&str, f64)] = &[
     (r#"coverage_seconds_total{measurement="flops",socket="0",state="counted"}"#, 0.75),
     (r#"coverage_seconds_total{measurement="flops",socket="0",state="missed"}"#, 0.25),
@@ -46,12 +46,14 @@ const TOTALS: &[(&str, f64)] = &[
     (r#"workload_memory_io_bytes_total{kind="slurm",workload="7",method="fills"}"#, 40e9),
 ];
 
+/// What `/metrics` shows after `uptime` seconds.
 fn page(uptime: f64) -> String {
     let totals = TOTALS.iter().map(|(series, rate)| format!("hwc_{series} {}\n", rate * uptime));
     GAUGES.to_owned() + &totals.collect::<String>()
 }
 
-/// Our own clock says 9 s, as if the second request had been held up.
+/// The figures between two pages. Our own clock says 9 s, as if the second request had been held
+/// up.
 fn between(before: &str, after: &str) -> Figures {
     let now = Instant::now();
     let after = Reading::parse(after, now + Duration::from_secs(9)).unwrap();
