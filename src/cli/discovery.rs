@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::hardware::discovery::{self, Pmus, Table};
+use crate::hardware::discovery::{self, PmuName, Pmus, Table};
 use crate::reports::table::{printable, render};
 
 /// The arguments of `discovery`.
@@ -110,7 +110,7 @@ fn rows<'a>(origin: &'a str, table: &Table, pmus: &Pmus, box_ids: &BoxIds) -> Ve
         let (type_id, box_id) = (unit.type_id, unit.box_id);
         // The kernel leaves the number out of a PMU's name if its type has only one box.
         let only_box = box_ids[&type_id].len() == 1;
-        let (pmu, pmu_present) = pmus.name(type_id, box_id, only_box);
+        let PmuName { name: pmu, present: pmu_present } = pmus.name(type_id, box_id, only_box);
         rows.push(Row {
             table: origin,
             type_id,

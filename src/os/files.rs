@@ -1,30 +1,36 @@
-//! The first test seam: the kernel's file systems, by the paths that they have on a host.
+//! The kernel's file systems, by the paths that they have on a host. Tests, captures and the
+//! simulator put files of their own behind the same trait.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fs, io};
 
+/// Read access to sysfs, procfs and cgroupfs.
+///
 /// Paths start with `/sys`, `/proc` or `/sys/fs/cgroup`, wherever those are really mounted.
 pub trait Files: Send + Sync {
+    /// Returns the whole text of a file.
     fn read(&self, path: &str) -> io::Result<String>;
 
-    /// The names in a folder, sorted; none where it cannot be listed.
+    /// Returns the names in a folder, sorted. A folder that cannot be listed has none.
     fn list(&self, path: &str) -> Vec<String>;
 
-    /// Where a path is on this machine, for binary files and watches. `None` for a replay.
+    /// Returns where a path really is, for binary files and watches. Files in memory have no such
+    /// place.
     fn locate(&self, _path: &str) -> Option<PathBuf> {
         None
     }
 }
 
 impl dyn Files + '_ {
-    /// A file that holds one value. `None` if it is missing or holds something else.
+    /// Parses a file that holds one value. Returns `None` if it is missing or holds something else.
     pub fn value<T: FromStr>(&self, path: &str) -> Option<T> {
         self.read(path).ok()?.trim().parse().ok()
     }
 }
 
+/// The real file systems, by where each is mounted. A container may have the host's elsewhere.
 #[derive(Clone, Debug)]
 pub struct Mounts {
     pub sysfs: PathBuf,
@@ -33,12 +39,17 @@ pub struct Mounts {
 }
 
 impl Mounts {
+    /// Translates a path on the host to the place where this process finds it.
     fn resolve(&self, path: &str) -> PathBuf {
-        let path = std::path::Path::new(path);
-        [("/sys/fs/cgroup", &self.cgroupfs), ("/sys", &self.sysfs), ("/proc", &self.procfs)]
-            .into_iter()
-            .find_map(|(usual, actual)| Some(actual.join(path.strip_prefix(usual).ok()?)))
-            .unwrap_or_else(|| path.to_owned())
+        // The cgroup file system goes first, because its usual place is within sysfs.
+        let mounts =
+            [("/sys/fs/cgroup", &self.cgroupfs), ("/sys", &self.sysfs), ("/proc", &self.procfs)];
+        for (usual, actual) in mounts {
+            if let Ok(rest) = Path::new(path).strip_prefix(usual) {
+                return actual.join(rest);
+            }
+        }
+        PathBuf::from(path)
     }
 }
 
@@ -48,9 +59,13 @@ impl Files for Mounts {
     }
 
     fn list(&self, path: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.resolve(path)).into_iter().flatten().flatten();
-        let mut names: Vec<String> =
-            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let Ok(entries) = fs::read_dir(self.resolve(path)) else { return Vec::new() };
+        let mut names = Vec::new();
+        for entry in entries.flatten() {
+            if let Ok(name) = entry.file_name().into_string() {
+                names.push(name);
+            }
+        }
         names.sort();
         names
     }
@@ -60,7 +75,7 @@ impl Files for Mounts {
     }
 }
 
-/// Files held in memory, by full path.
+/// Files held in memory: the text of each, by its full path. Folders follow from the paths.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree(pub BTreeMap<String, String>);
 
@@ -71,9 +86,12 @@ impl Files for Tree {
 
     fn list(&self, path: &str) -> Vec<String> {
         let folder = format!("{path}/");
-        let below =
-            self.0.range(folder.clone()..).map_while(|(path, _)| path.strip_prefix(&folder));
-        let names: BTreeSet<&str> = below.filter_map(|rest| rest.split('/').next()).collect();
+        let mut names = BTreeSet::new();
+        // The paths are sorted, so all that are within the folder follow each other.
+        for (file, _) in self.0.range(folder.clone()..) {
+            let Some(within) = file.strip_prefix(&folder) else { break };
+            names.extend(within.split('/').next());
+        }
         names.into_iter().map(str::to_owned).collect()
     }
 }

@@ -7,5 +7,6 @@ pub fn raise_descriptor_limit() -> usize {
     let limit = getrlimit(Resource::Nofile);
     let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let in_force = if raised.is_ok() { limit.maximum } else { limit.current };
+    // `None` means that there is no limit.
     in_force.map_or(usize::MAX, |limit| limit as usize)
 }

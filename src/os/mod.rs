@@ -4,6 +4,7 @@
 pub mod clock;
 pub mod counters;
 pub mod cpuid;
+pub mod device_memory;
 pub mod files;
 pub mod kernels;
 pub mod limits;
@@ -12,3 +13,4 @@ pub mod platform;
 pub mod ring;
 pub mod state_folder;
 pub mod threads;
+mod tsc;

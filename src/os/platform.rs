@@ -8,7 +8,9 @@ use crate::os::counters::Counters;
 use crate::os::cpuid::Cpuid;
 use crate::os::files::{Files, Mounts};
 use crate::os::perf::Perf;
+use crate::os::tsc;
 
+/// The seams through which the agent sees a machine. A simulator or a capture supplies its own.
 #[derive(Clone)]
 pub struct Platform {
     pub files: Arc<dyn Files>,
@@ -17,7 +19,8 @@ pub struct Platform {
     pub cpuid: Cpuid,
     /// The rate of the time-stamp counter, on x86.
     pub tsc_hz: Option<f64>,
-    /// Its CPU numbers are not this machine's, so nothing is pinned to them.
+    /// Whether the machine is simulated. Its CPU numbers are then not real, so no thread is pinned
+    /// to them.
     pub simulated: bool,
 }
 
@@ -33,35 +36,9 @@ impl Platform {
             files: Arc::new(files),
             counters: Arc::new(Perf),
             cpuid: Cpuid::of_this_cpu(),
-            tsc_hz: measure_tsc(),
+            tsc_hz: tsc::measure_hz(),
             clock: Clock::default(),
             simulated: false,
         }
     }
-}
-
-/// No file gives this rate, so time the counter against the clock.
-#[cfg(target_arch = "x86_64")]
-fn measure_tsc() -> Option<f64> {
-    use std::time::{Duration, Instant};
-
-    let paired = || {
-        let attempt = || {
-            let before = Instant::now();
-            // SAFETY: every x86-64 CPU has RDTSC, and it touches no memory.
-            let ticks = unsafe { std::arch::x86_64::_rdtsc() };
-            (before.elapsed(), before, ticks)
-        };
-        // The quickest of several attempts was not interrupted between its two readings.
-        (0..8).map(|_| attempt()).min()
-    };
-    let (_, start, first) = paired()?;
-    std::thread::sleep(Duration::from_millis(10));
-    let (_, end, last) = paired()?;
-    Some(last.checked_sub(first)? as f64 / (end - start).as_secs_f64())
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn measure_tsc() -> Option<f64> {
-    None
 }

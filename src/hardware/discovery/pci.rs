@@ -1,36 +1,41 @@
-//! Finding the tables as the kernel does, and reading them without writing anything.
+//! Finding the discovery tables on the PCI bus as the kernel does, without writing anything.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
-use std::ptr;
 
 use anyhow::{Context, Result, ensure};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
-use super::table::{MOST_BYTES, Table};
+use super::table::{MAX_BYTES, Table};
+use crate::os::device_memory::DeviceMemory;
 use crate::os::files::Files;
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 const INTEL: &str = "0x8086";
 const DISCOVERY_DEVICES: [&str; 2] = ["0x09a7", "0x09a1"];
 
-const FIRST_EXTENDED_CAPABILITY: usize = 0x100;
 const CONFIG_BYTES: usize = 4096;
+const FIRST_EXTENDED_CAPABILITY: usize = 0x100;
+/// The id of a designated vendor-specific extended capability (DVSEC).
 const DESIGNATED_VENDOR_SPECIFIC: u32 = 0x23;
+/// The offset in a DVSEC of Intel's own id for it, and the id that announces a table.
+const DVSEC_ID_OFFSET: usize = 8;
 const PERFORMANCE_MONITORING: u32 = 1;
+/// The offset in that DVSEC of the number of the base address register (BAR) with the table.
+const DVSEC_BAR_OFFSET: usize = 12;
+const BARS_PER_DEVICE: u32 = 6;
 
-/// Every table, with the address of its PCI device. There is one for each die.
+/// Reads every table of this machine, with the address of its PCI device. Each die has one.
 pub fn read_all(files: &dyn Files) -> Result<Vec<(String, Table)>> {
     let mut tables = Vec::new();
     for address in files.list(DEVICES) {
         let folder = format!("{DEVICES}/{address}");
-        let id = |name| files.value::<String>(&format!("{folder}/{name}")).unwrap_or_default();
-        if id("vendor") == INTEL
-            && DISCOVERY_DEVICES.contains(&id("device").as_str())
+        if is_discovery_device(files, &folder)
             && let Some(folder) = files.locate(&folder)
         {
-            let found = read_device(&folder).with_context(|| format!("PCI device {address}"))?;
-            tables.extend(found.into_iter().map(|table| (address.clone(), table)));
+            for table in read_device(&folder).with_context(|| format!("PCI device {address}"))? {
+                tables.push((address.clone(), table));
+            }
         }
     }
     ensure!(
@@ -41,6 +46,12 @@ pub fn read_all(files: &dyn Files) -> Result<Vec<(String, Table)>> {
     Ok(tables)
 }
 
+fn is_discovery_device(files: &dyn Files, folder: &str) -> bool {
+    let vendor: String = files.value(&format!("{folder}/vendor")).unwrap_or_default();
+    let device: String = files.value(&format!("{folder}/device")).unwrap_or_default();
+    vendor == INTEL && DISCOVERY_DEVICES.contains(&device.as_str())
+}
+
 fn read_device(folder: &Path) -> Result<Vec<Table>> {
     let config = fs::read(folder.join("config")).context("cannot read its config space")?;
     ensure!(
@@ -48,55 +59,53 @@ fn read_device(folder: &Path) -> Result<Vec<Table>> {
         "only {} bytes of its config space can be read: run as root (CAP_SYS_ADMIN)",
         config.len()
     );
-    table_bars(&config)?
-        .iter()
-        .map(|bar| read_bar(&folder.join(format!("resource{bar}"))))
-        .collect()
+    let mut tables = Vec::new();
+    for bar in table_bars(&config)? {
+        tables.push(read_bar(&folder.join(format!("resource{bar}")))?);
+    }
+    Ok(tables)
 }
 
-fn table_bars(config: &[u8]) -> Result<Vec<u32>> {
-    let dword = |at: usize| config.as_chunks().0.get(at / 4).copied().map(u32::from_le_bytes);
-    let next = |at: &usize| {
-        Some((dword(*at)? >> 20) as usize & !3).filter(|next| *next >= FIRST_EXTENDED_CAPABILITY)
-    };
+/// Walks the extended capabilities in a device's config space, and returns the BARs with a table.
+fn table_bars(config: &[u8]) -> Result<BTreeSet<u32>> {
+    let mut bars = BTreeSet::new();
+    let mut offset = FIRST_EXTENDED_CAPABILITY;
     // The bound ends a list that loops.
-    let list = std::iter::successors(Some(FIRST_EXTENDED_CAPABILITY), next).take(CONFIG_BYTES / 4);
-    let mut bars = Vec::new();
-    for at in list {
-        let id = |offset| dword(at + offset).map(|dword| dword & 0xffff);
-        if (id(0), id(8)) == (Some(DESIGNATED_VENDOR_SPECIFIC), Some(PERFORMANCE_MONITORING)) {
-            let bar = dword(at + 12).filter(|bar| *bar < 6);
-            bars.push(bar.with_context(|| format!("its capability at {at:#x} is corrupt"))?);
+    for _ in 0..CONFIG_BYTES / 4 {
+        let Some(header) = dword(config, offset) else { break };
+        let vendors_id = dword(config, offset + DVSEC_ID_OFFSET).map(|dword| dword & 0xffff);
+        if header & 0xffff == DESIGNATED_VENDOR_SPECIFIC
+            && vendors_id == Some(PERFORMANCE_MONITORING)
+        {
+            let bar = dword(config, offset + DVSEC_BAR_OFFSET).filter(|bar| *bar < BARS_PER_DEVICE);
+            bars.insert(bar.with_context(|| format!("its capability at {offset:#x} is corrupt"))?);
+        }
+        // The header's top twelve bits point to the next capability. Two of them are reserved.
+        offset = (header >> 20) as usize & !0b11;
+        if offset < FIRST_EXTENDED_CAPABILITY {
+            break;
         }
     }
-    bars.sort_unstable();
-    bars.dedup();
     Ok(bars)
 }
 
-/// A BAR's file can be mapped, but not read.
+/// Returns the 32-bit word at a byte offset, or `None` beyond the end.
+fn dword(config: &[u8], offset: usize) -> Option<u32> {
+    let bytes = config.get(offset..)?.first_chunk()?;
+    Some(u32::from_le_bytes(*bytes))
+}
+
+/// Decodes the table in a BAR, whose file can be mapped but not read.
 fn read_bar(path: &Path) -> Result<Table> {
-    let cannot = || {
-        let path = path.display();
-        format!("cannot map {path}, which needs root, no kernel lockdown and no driver's claim")
-    };
-    let file = File::open(path).with_context(cannot)?;
-    let length = file.metadata()?.len().min(MOST_BYTES as u64) as usize;
-    ensure!(length > 0, "the table is truncated: {} is empty", path.display());
-    // SAFETY: a new read-only mapping, at an address of the kernel's choice, aliases nothing.
-    let start =
-        unsafe { mmap(ptr::null_mut(), length, ProtFlags::READ, MapFlags::SHARED, file, 0) };
-    let start = start.with_context(cannot)?;
-    // Device memory is read once per word, in the 32-bit accesses that every BAR supports.
-    let dword = |index: usize| {
-        assert!(index < length / 4);
-        // SAFETY: the index is within the mapping, which is aligned to a page.
-        u64::from(u32::from_le(unsafe { start.cast::<u32>().add(index).read_volatile() }))
-    };
-    let table = Table::decode(length / 8, |index| dword(2 * index) | dword(2 * index + 1) << 32);
-    // SAFETY: this is the whole mapping, and nothing refers to it any more.
-    unsafe { munmap(start, length) }?;
-    table
+    let refused = format!(
+        "cannot map {}, which needs root, no kernel lockdown and no driver's claim",
+        path.display()
+    );
+    let file = File::open(path).context(refused.clone())?;
+    let bytes = file.metadata()?.len().min(MAX_BYTES as u64) as usize;
+    ensure!(bytes > 0, "the table is truncated: {} is empty", path.display());
+    let memory = DeviceMemory::map(&file, bytes).context(refused)?;
+    Table::decode(bytes / size_of::<u64>(), |index| memory.word(index).unwrap_or_default())
 }
 
 #[cfg(test)]

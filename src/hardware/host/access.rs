@@ -4,17 +4,25 @@ use rustix::thread::CapabilitySet;
 
 use crate::os::files::Files;
 
+/// The kernel's default for `kernel.perf_event_paranoid`, and the highest that mainline knows.
+const DEFAULT_PARANOID: i32 = 2;
+
+/// Says how to let this process count, given its capabilities and `kernel.perf_event_paranoid`.
 pub fn remedy(files: &dyn Files) -> String {
-    let paranoid = files.value("/proc/sys/kernel/perf_event_paranoid").unwrap_or(2);
-    let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |c| c.effective);
+    let paranoid = files.value("/proc/sys/kernel/perf_event_paranoid").unwrap_or(DEFAULT_PARANOID);
+    let held = match rustix::thread::capabilities(None) {
+        Ok(capabilities) => capabilities.effective,
+        Err(_) => CapabilitySet::empty(),
+    };
     let program = std::env::current_exe().unwrap_or_else(|_| "hwc-exporter".into());
     let program = program.to_string_lossy();
     advise(paranoid, held, &shlex::try_quote(&program).unwrap_or_default())
 }
 
+/// Words the remedy. `program` is this program's path, quoted for a shell.
 fn advise(paranoid: i32, held: CapabilitySet, program: &str) -> String {
-    // Levels above 2 are a patch of Debian's and Ubuntu's that predates CAP_PERFMON.
-    let patched = paranoid > 2;
+    // Higher levels are a patch of Debian's and Ubuntu's that predates CAP_PERFMON.
+    let patched = paranoid > DEFAULT_PARANOID;
     let entitled = paranoid <= 0
         || held.contains(CapabilitySet::SYS_ADMIN)
         || (held.contains(CapabilitySet::PERFMON) && !patched);

@@ -1,66 +1,91 @@
 //! CPUID in the layout that `cpuid -r -1` prints.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, ensure};
 
 use crate::os::cpuid::Cpuid;
 
-const REGISTERS: [&str; 4] = ["eax", "ebx", "ecx", "edx"];
+/// The leaf that lists the register state which the processor can save, as XCR0 would.
+const EXTENDED_STATE: u32 = 0xd;
+
+/// One line of a dump.
+#[derive(Default)]
+struct Line {
+    leaf: u32,
+    subleaf: u32,
+    /// EAX, EBX, ECX and EDX.
+    registers: [u32; 4],
+}
 
 /// Reads the first CPU of a dump. Lines that are no leaf, such as a shell prompt, are passed over.
-/// A dump lacks XCR0, so everything that leaf 0xD offers is taken to be enabled.
+///
+/// A dump lacks XCR0, so all register state that the processor offers is taken to be enabled.
 pub fn parse(text: &str) -> Result<Cpuid> {
-    let mut leaves = BTreeMap::new();
-    for (number, line) in (1..).zip(text.lines()) {
-        let line = line.trim_start_matches('\u{feff}').trim().to_ascii_lowercase();
-        if line.starts_with("cpu") && line.ends_with(':') && !leaves.is_empty() {
+    let mut cpuid = Cpuid::default();
+    for (number, text) in (1..).zip(text.lines()) {
+        let text = text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase();
+        let starts_a_cpu = text.starts_with("cpu") && text.ends_with(':');
+        if starts_a_cpu && !cpuid.leaves.is_empty() {
             break;
         }
-        if line.starts_with("0x") {
-            let (leaf, registers) = parse_leaf(&line).with_context(|| {
-                format!(
-                    "line {number} is not a whole leaf, such as `{}`",
-                    print_leaf((7, 0), [0; 4])
-                )
-            })?;
-            let differs = *leaves.entry(leaf).or_insert(registers) != registers;
-            ensure!(!differs, "line {number} gives leaf {:#x} again, with other values", leaf.0);
+        if !text.starts_with("0x") {
+            continue;
         }
+        let Line { leaf, subleaf, registers } = Line::parse(&text).with_context(|| {
+            let example = Line { leaf: 7, ..Line::default() }.print();
+            format!("line {number} is not a whole leaf, such as `{example}`")
+        })?;
+        let earlier = cpuid.leaves.insert((leaf, subleaf), registers);
+        ensure!(
+            earlier.is_none_or(|earlier| earlier == registers),
+            "line {number} gives leaf {leaf:#x} again, with other values"
+        );
     }
     ensure!(
-        leaves.contains_key(&(0, 0)) && leaves.contains_key(&(1, 0)),
+        cpuid.leaves.contains_key(&(0, 0)) && cpuid.leaves.contains_key(&(1, 0)),
         "leaves 0 and 1 are missing: this is not what `cpuid -r -1` prints"
     );
-    let mut cpuid = Cpuid { leaves, xcr0: 0 };
-    let [low, _, _, high] = cpuid.leaf(0xd, 0);
-    cpuid.xcr0 = u64::from(high) << 32 | u64::from(low);
+    let offered = cpuid.leaf(EXTENDED_STATE, 0);
+    cpuid.xcr0 = u64::from(offered.edx) << 32 | u64::from(offered.eax);
     Ok(cpuid)
 }
 
-fn parse_leaf(line: &str) -> Option<((u32, u32), [u32; 4])> {
-    let hex = |word: &str| u32::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-    let (key, values) = line.split_once(':')?;
-    let (leaf, subleaf) = key.split_once(char::is_whitespace).unwrap_or((key, "0x0"));
-    let mut words = values.split_whitespace();
-    let mut registers = [0; 4];
-    for (register, name) in registers.iter_mut().zip(REGISTERS) {
-        let value = words.next()?.strip_prefix(name)?.strip_prefix('=')?;
-        // All eight digits, so that a line cut short is not read as a smaller number.
-        *register = hex(value).filter(|_| value.len() == 10)?;
-    }
-    Some(((hex(leaf)?, hex(subleaf.trim())?), registers))
-}
-
+/// Writes the leaves as a dump that [`parse`] reads back.
 pub fn print(cpuid: &Cpuid) -> String {
-    let line = |(leaf, registers): (&_, &_)| format!("   {}\n", print_leaf(*leaf, *registers));
-    format!("CPU:\n{}", cpuid.leaves.iter().map(line).collect::<String>())
+    let mut dump = "CPU:\n".to_owned();
+    for (&(leaf, subleaf), &registers) in &cpuid.leaves {
+        dump += &format!("   {}\n", Line { leaf, subleaf, registers }.print());
+    }
+    dump
 }
 
-fn print_leaf((leaf, subleaf): (u32, u32), [eax, ebx, ecx, edx]: [u32; 4]) -> String {
-    format!(
-        "{leaf:#010x} {subleaf:#04x}: eax={eax:#010x} ebx={ebx:#010x} ecx={ecx:#010x} edx={edx:#010x}"
-    )
+impl Line {
+    fn parse(text: &str) -> Option<Line> {
+        let (key, values) = text.split_once(':')?;
+        let (leaf, subleaf) = key.split_once(char::is_whitespace).unwrap_or((key, "0x0"));
+        let mut words = values.split_whitespace();
+        let mut registers = [0; 4];
+        for (register, prefix) in registers.iter_mut().zip(["eax=", "ebx=", "ecx=", "edx="]) {
+            let value = words.next()?.strip_prefix(prefix)?;
+            // All eight digits must be there, or a line cut short would read as a smaller number.
+            if value.len() != "0x00000000".len() {
+                return None;
+            }
+            *register = parse_hex(value)?;
+        }
+        Some(Line { leaf: parse_hex(leaf)?, subleaf: parse_hex(subleaf.trim())?, registers })
+    }
+
+    fn print(&self) -> String {
+        let Line { leaf, subleaf, registers: [eax, ebx, ecx, edx] } = self;
+        format!(
+            "{leaf:#010x} {subleaf:#04x}: \
+             eax={eax:#010x} ebx={ebx:#010x} ecx={ecx:#010x} edx={edx:#010x}"
+        )
+    }
+}
+
+fn parse_hex(word: &str) -> Option<u32> {
+    u32::from_str_radix(word.strip_prefix("0x")?, 16).ok()
 }
 
 #[cfg(test)]
@@ -78,7 +103,7 @@ mod tests {
     #[test]
     fn a_dump_prints_as_it_was_read() {
         let cpuid = parse(DUMP).unwrap();
-        assert_eq!((cpuid.leaf(1, 0)[0], cpuid.xcr0), (0x00b4_0f40, 0x4000_0000_0000_02e7));
+        assert_eq!((cpuid.leaf(1, 0).eax, cpuid.xcr0), (0x00b4_0f40, 0x4000_0000_0000_02e7));
         assert_eq!(print(&cpuid), DUMP);
     }
 

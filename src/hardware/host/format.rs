@@ -2,29 +2,43 @@
 
 use std::str::FromStr;
 
+/// The words of `perf_event_attr` that select an event, in the order of `Encoding::config`.
+const CONFIG_WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
+
+/// The place of one field, such as `event` or `umask`, in an event's config words.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Format {
-    /// 0 for `config`, 1 for `config1`, and so on.
+    /// The word's index in [`CONFIG_WORDS`].
     word: usize,
+    /// The bits that the field occupies, which need not be adjacent.
     mask: u64,
 }
 
 impl Format {
-    /// The fields that perf knows for every PMU: each a whole word.
+    /// Returns the field that covers a whole config word. perf knows these for every PMU.
     pub fn whole_word(name: &str) -> Option<Format> {
-        let word = ["config", "config1", "config2", "config3"].iter().position(|w| *w == name)?;
+        let word = CONFIG_WORDS.iter().position(|word| *word == name)?;
         Some(Format { word, mask: u64::MAX })
     }
 
-    /// Spreads `value` over the field, low bits first. `None` if it does not fit, because the
-    /// kernel would drop the surplus bits and count another event.
-    pub fn deposit(self, mut value: u64, config: &mut [u64; 4]) -> Option<()> {
+    /// Spreads `value` over the field's bits in `config`, low bits first.
+    ///
+    /// Returns `None` if it does not fit, because the kernel would drop the surplus bits and count
+    /// another event.
+    pub fn deposit(self, value: u64, config: &mut [u64; 4]) -> Option<()> {
+        let mut remaining = value;
         let mut bits = 0;
-        for position in (0..64).filter(|position| self.mask >> position & 1 == 1) {
-            bits |= (value & 1) << position;
-            value >>= 1;
+        for position in 0..u64::BITS {
+            if self.mask & (1 << position) != 0 {
+                bits |= (remaining & 1) << position;
+                remaining >>= 1;
+            }
         }
-        (value == 0).then(|| config[self.word] = config[self.word] & !self.mask | bits)
+        if remaining != 0 {
+            return None;
+        }
+        config[self.word] = (config[self.word] & !self.mask) | bits;
+        Some(())
     }
 }
 
@@ -33,18 +47,24 @@ impl FromStr for Format {
 
     fn from_str(text: &str) -> Result<Format, ()> {
         let (word, ranges) = text.split_once(':').ok_or(())?;
+        let Format { word, .. } = Format::whole_word(word).ok_or(())?;
         let mut mask = 0;
         for range in ranges.split(',') {
-            let (low, high) = range.split_once('-').unwrap_or((range, range));
-            match (low.parse::<u32>(), high.parse::<u32>()) {
-                (Ok(low), Ok(high)) if low <= high && high < 64 => {
-                    mask |= u64::MAX >> (63 - high) & u64::MAX << low;
-                }
-                _ => return Err(()),
-            }
+            mask |= mask_of_range(range).ok_or(())?;
         }
-        Ok(Format { mask, ..Format::whole_word(word).ok_or(())? })
+        Ok(Format { word, mask })
     }
+}
+
+/// Returns the bits that a range such as `8-15`, or a single position, stands for.
+fn mask_of_range(range: &str) -> Option<u64> {
+    let (low, high) = range.split_once('-').unwrap_or((range, range));
+    let low: u32 = low.parse().ok()?;
+    let high: u32 = high.parse().ok()?;
+    if low > high || high >= u64::BITS {
+        return None;
+    }
+    Some((u64::MAX >> (63 - high)) & (u64::MAX << low))
 }
 
 #[cfg(test)]
@@ -82,15 +102,23 @@ mod tests {
         fn values_come_back_out_of_split_formats(
             edges in prop::collection::btree_set(0..=64u32, 2..9), value: u64,
         ) {
-            let edges: Vec<u32> = edges.into_iter().collect();
-            let ranges: Vec<(u32, u32)> = edges.chunks_exact(2).map(|e| (e[0], e[1] - e[0])).collect();
-            let text: Vec<String> = ranges.iter().map(|(low, n)| format!("{low}-{}", low + n - 1)).collect();
-            let value = value >> (64 - ranges.iter().map(|(_, n)| n).sum::<u32>());
-            let [word, ..] = encode(&[(&format!("config:{}", text.join(",")), value)]).unwrap();
-            let back = ranges.iter().rev().fold(0u128, |back, (low, n)| {
-                back << n | u128::from(word) >> low & ((1 << n) - 1)
-            });
-            prop_assert_eq!((back, word.count_ones()), (value.into(), value.count_ones()));
+            // Each two edges bound one range of the format.
+            let edges = Vec::from_iter(edges);
+            let mut ranges = Vec::new();
+            let mut positions = Vec::new();
+            for &[start, end] in edges.as_chunks().0 {
+                ranges.push(format!("{start}-{}", end - 1));
+                positions.extend(start..end);
+            }
+            let value = value >> (64 - positions.len());
+            let [word, ..] = encode(&[(&format!("config:{}", ranges.join(",")), value)]).unwrap();
+
+            let mut read_back = 0;
+            for (index, position) in positions.into_iter().enumerate() {
+                read_back |= ((word >> position) & 1) << index;
+            }
+            prop_assert_eq!(read_back, value);
+            prop_assert_eq!(word.count_ones(), value.count_ones());
         }
 
         #[test]

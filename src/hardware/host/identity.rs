@@ -1,48 +1,61 @@
-//! Which processor this is.
+//! Which processor this is: its vendor, family and model, by which a profile is chosen.
 
 use serde::Serialize;
 
-use super::{CPUS, Cpu};
+use super::CPUS;
 use crate::config::event::parse_number;
+use crate::model::Cpu;
 use crate::os::cpuid::Cpuid;
 use crate::os::files::Files;
 
-/// On Arm, `family` is MIDR's implementer, `model` its part number and `stepping` its revision.
+/// The base family of all x86 processors whose extended family counts too.
+const EXTENDED_FAMILY_MARKER: u8 = 0xf;
+
+/// A processor's make and model, from CPUID on x86 and from the MIDR register on Arm.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Identity {
     pub vendor: String,
+    /// On Arm, this is the implementer's number.
     pub family: u32,
+    /// On Arm, this is the part number.
     pub model: u32,
+    /// On Arm, this is the revision.
     pub stepping: u32,
+    /// The marketing name. It is empty where the processor gives none.
     pub brand: String,
 }
 
 impl Identity {
+    /// Identifies the processor by CPUID, or by the first CPU's MIDR where there is no CPUID.
     pub fn read(cpuid: &Cpuid, files: &dyn Files, cpus: &[Cpu]) -> Identity {
-        let midr = || {
-            let path = format!("{CPUS}/cpu{}/regs/identification/midr_el1", cpus.first()?.id);
-            parse_number(&files.read(&path).ok()?)
-        };
         if cpuid.leaves.is_empty() {
-            Identity::of_midr(midr().unwrap_or(0) as u32)
+            Identity::of_midr(read_midr(files, cpus).unwrap_or(0))
         } else {
             Identity::of_cpuid(cpuid)
         }
     }
 
+    /// Identifies an x86 processor. What its leaves do not say stays empty or zero.
     pub fn of_cpuid(cpuid: &Cpuid) -> Identity {
-        let [_, ebx, ecx, edx] = cpuid.leaf(0, 0);
-        let [signature, ..] = cpuid.leaf(1, 0);
-        let base_family = signature >> 8 & 0xf;
-        let extended_family = if base_family == 0xf { signature >> 20 & 0xff } else { 0 };
-        let extended_model = if base_family >= 6 { signature >> 16 & 0xf } else { 0 };
-        Identity {
-            vendor: text([ebx, edx, ecx]),
-            family: base_family + extended_family,
-            model: extended_model << 4 | signature >> 4 & 0xf,
-            stepping: signature & 0xf,
-            brand: text((0x8000_0002..=0x8000_0004).flat_map(|leaf| cpuid.leaf(leaf, 0))),
+        let decoder = cpuid.decoder();
+        let mut identity = Identity::default();
+        if let Some(vendor) = decoder.get_vendor_info() {
+            // Some vendors pad their name to twelve bytes.
+            identity.vendor = vendor.as_str().trim_matches([' ', '\0']).to_owned();
         }
+        if let Some(signature) = decoder.get_feature_info() {
+            // `family_id` makes this sum in eight bits, which a damaged dump would overflow.
+            identity.family = signature.base_family_id().into();
+            if signature.base_family_id() == EXTENDED_FAMILY_MARKER {
+                identity.family += u32::from(signature.extended_family_id());
+            }
+            identity.model = signature.model_id().into();
+            identity.stepping = signature.stepping_id().into();
+        }
+        if let Some(brand) = decoder.get_processor_brand_string() {
+            identity.brand = brand.as_str().to_owned();
+        }
+        identity
     }
 
     fn of_midr(midr: u32) -> Identity {
@@ -60,15 +73,31 @@ impl Identity {
         Identity {
             vendor: vendor.to_owned(),
             family: implementer,
-            model: midr >> 4 & 0xfff,
+            model: (midr >> 4) & 0xfff,
             stepping: midr & 0xf,
             brand: String::new(),
         }
     }
 }
 
-fn text(registers: impl IntoIterator<Item = u32>) -> String {
-    let bytes = registers.into_iter().flat_map(u32::to_le_bytes);
-    let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-    String::from_utf8_lossy(&bytes).trim().to_owned()
+/// Reads Arm's main ID register, as sysfs shows it for the first CPU.
+fn read_midr(files: &dyn Files, cpus: &[Cpu]) -> Option<u32> {
+    let path = format!("{CPUS}/cpu{}/regs/identification/midr_el1", cpus.first()?.id);
+    let register = parse_number(&files.read(&path).ok()?)?;
+    // The upper half is reserved.
+    Some(register as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_signature_does_not_overflow() {
+        let leaves = [((0, 0), [1, 0, 0, 0]), ((1, 0), [u32::MAX; 4])];
+        let identity = Identity::of_cpuid(&Cpuid { leaves: leaves.into(), xcr0: 0 });
+        let expected =
+            Identity { family: 0xf + 0xff, model: 0xff, stepping: 0xf, ..Identity::default() };
+        assert_eq!(identity, expected);
+    }
 }

@@ -3,93 +3,145 @@
 //! The conditions are ISPC's, RDRAND included, so that the level names the target it would pick.
 //! Beyond them, leaves are guarded, AVX2VNNI needs AVX2, and AMX and APX need their XCR0 bits.
 
+use raw_cpuid::{ExtendedFeatures, FeatureInfo};
+
 use crate::os::cpuid::Cpuid;
 
-/// A register, and the bits that must be set in it.
-#[derive(Clone, Copy)]
-enum Need {
-    Leaf1Ecx(&'static [u8]),
-    Leaf1Edx(&'static [u8]),
-    Leaf7Ebx(&'static [u8]),
-    Leaf7Ecx(&'static [u8]),
-    Leaf7Edx(&'static [u8]),
-    Leaf71Eax(&'static [u8]),
-    Leaf71Edx(&'static [u8]),
-    Xcr0(&'static [u8]),
-    Avx10Version(u32),
-    All(&'static [Need]),
-}
-use Need::*;
+// These are the bits of XCR0 by which the operating system enables each set of registers.
+const AVX_STATE: u64 = 0b110;
+const AVX512_STATE: u64 = 0b1110_0110;
+const AMX_STATE: u64 = 0b11 << 17;
+const APX_STATE: u64 = 1 << 19;
 
-const OSXSAVE: Need = Leaf1Ecx(&[27]);
-const HAS_AVX2: Need = Leaf7Ebx(&[5]);
-const HAS_AVX_VNNI: Need = Leaf71Eax(&[4]);
+// raw-cpuid lacks these features in EAX of leaf 7, subleaf 1.
+const SHA512: u32 = 1 << 0;
+const SM3: u32 = 1 << 1;
+const SM4: u32 = 1 << 2;
+const CMPCCXADD: u32 = 1 << 7;
+const AMX_FP16: u32 = 1 << 21;
+// It lacks these in EDX of the same subleaf.
+const AMX_COMPLEX: u32 = 1 << 8;
+const APX: u32 = 1 << 21;
+/// It also lacks this leaf, which has AVX10's version in the low byte of EBX.
+const AVX10_LEAF: u32 = 0x24;
 
-const AVX: Need = All(&[OSXSAVE, Leaf1Ecx(&[28]), Xcr0(&[1, 2])]);
-/// F16C and RDRAND.
-const AVX11: Need = All(&[AVX, Leaf1Ecx(&[29, 30])]);
-const AVX512F: Need = All(&[OSXSAVE, HAS_AVX2, Leaf7Ebx(&[16]), Xcr0(&[1, 2, 5, 6, 7])]);
-/// PF, ER and CD.
-const KNL: Need = All(&[AVX512F, Leaf7Ebx(&[26, 27, 28])]);
-/// DQ, CD, BW and VL.
-const SKX: Need = All(&[AVX512F, Leaf7Ebx(&[17, 28, 30, 31])]);
-/// VBMI2, GFNI, VAES, VPCLMULQDQ, VNNI, BITALG and VPOPCNTDQ.
-const ICL: Need = All(&[SKX, Leaf7Ecx(&[6, 8, 9, 10, 11, 12, 14])]);
-/// BF16; AMX-BF16, FP16, AMX-TILE and AMX-INT8; the tile registers.
-const SPR: Need =
-    All(&[ICL, HAS_AVX_VNNI, Leaf71Eax(&[5]), Leaf7Edx(&[22, 23, 24, 25]), Xcr0(&[17, 18])]);
-/// AMX-FP16; PREFETCHI.
-const GNR: Need = All(&[SPR, Leaf71Eax(&[21]), Leaf71Edx(&[14])]);
-/// SHA512, SM3, SM4, CMPCCXADD and AVX-IFMA; VNNI-INT8, NE-CONVERT, AMX-COMPLEX, VNNI-INT16, AVX10
-/// and APX; APX's registers.
-const DMR: Need = All(&[
-    GNR,
-    Leaf71Eax(&[0, 1, 2, 7, 23]),
-    Leaf71Edx(&[4, 5, 8, 10, 19, 21]),
-    Xcr0(&[19]),
-    Avx10Version(2),
-]);
-
-/// Highest first. A level does not imply every one below it.
-const LADDER: &[(&str, Need)] = &[
-    ("DMR_AVX10_2", DMR),
-    ("GNR_AVX512", GNR),
-    ("SPR_AVX512", SPR),
-    ("ICL_AVX512", ICL),
-    ("SKX_AVX512", SKX),
-    ("KNL_AVX512", KNL),
-    ("AVX2VNNI", All(&[AVX, HAS_AVX2, HAS_AVX_VNNI])),
-    ("AVX2", All(&[AVX11, HAS_AVX2])),
-    ("AVX11", AVX11),
-    ("AVX", AVX),
-    ("SSE42", Leaf1Ecx(&[20])),
-    ("SSE41", Leaf1Ecx(&[19])),
-    ("SSE2", Leaf1Edx(&[26])),
-];
-
-/// `None` on anything but x86.
+/// Returns the highest level that the processor reaches, or `None` on anything but x86.
 pub fn level(cpuid: &Cpuid) -> Option<&'static str> {
-    LADDER.iter().find(|(_, need)| need.is_met(cpuid)).map(|(name, _)| *name)
+    let decoder = cpuid.decoder();
+    let basic = decoder.get_feature_info()?;
+    let has_avx = basic.has_oxsave() && basic.has_avx() && is_enabled(cpuid, AVX_STATE);
+    let has_avx11 = has_avx && basic.has_f16c() && basic.has_rdrand();
+
+    if let Some(extended) = decoder.get_extended_feature_info()
+        && extended.has_avx2()
+    {
+        if basic.has_oxsave()
+            && let Some(level) = avx512_level(cpuid, &extended)
+        {
+            return Some(level);
+        }
+        if has_avx && extended.has_avx_vnni() {
+            return Some("AVX2VNNI");
+        }
+        if has_avx11 {
+            return Some("AVX2");
+        }
+    }
+    if has_avx11 {
+        Some("AVX11")
+    } else if has_avx {
+        Some("AVX")
+    } else {
+        sse_level(&basic)
+    }
 }
 
-impl Need {
-    fn is_met(self, cpuid: &Cpuid) -> bool {
-        let [highest_subleaf, ebx7, ecx7, edx7] = cpuid.leaf(7, 0);
-        let leaf71 = if highest_subleaf >= 1 { cpuid.leaf(7, 1) } else { [0; 4] };
-        let (register, bits) = match self {
-            Leaf1Ecx(bits) => (cpuid.leaf(1, 0)[2], bits),
-            Leaf1Edx(bits) => (cpuid.leaf(1, 0)[3], bits),
-            Leaf7Ebx(bits) => (ebx7, bits),
-            Leaf7Ecx(bits) => (ecx7, bits),
-            Leaf7Edx(bits) => (edx7, bits),
-            Leaf71Eax(bits) => (leaf71[0], bits),
-            Leaf71Edx(bits) => (leaf71[3], bits),
-            Xcr0(bits) => (cpuid.xcr0 as u32, bits),
-            Avx10Version(least) => return cpuid.leaf(0x24, 0)[1] & 0xff >= least,
-            All(needs) => return needs.iter().all(|need| need.is_met(cpuid)),
-        };
-        bits.iter().all(|bit| register >> bit & 1 == 1)
+fn sse_level(features: &FeatureInfo) -> Option<&'static str> {
+    if features.has_sse42() {
+        Some("SSE42")
+    } else if features.has_sse41() {
+        Some("SSE41")
+    } else if features.has_sse2() {
+        Some("SSE2")
+    } else {
+        None
     }
+}
+
+/// From Skylake on, each of these levels needs all of the one before it.
+fn avx512_level(cpuid: &Cpuid, features: &ExtendedFeatures) -> Option<&'static str> {
+    if !features.has_avx512f() || !is_enabled(cpuid, AVX512_STATE) {
+        None
+    } else if !has_skylake_features(features) {
+        has_knights_landing_features(features).then_some("KNL_AVX512")
+    } else if !has_ice_lake_features(features) {
+        Some("SKX_AVX512")
+    } else if !has_sapphire_rapids_features(cpuid, features) {
+        Some("ICL_AVX512")
+    } else if !has_granite_rapids_features(cpuid, features) {
+        Some("SPR_AVX512")
+    } else if !has_diamond_rapids_features(cpuid, features) {
+        Some("GNR_AVX512")
+    } else {
+        Some("DMR_AVX10_2")
+    }
+}
+
+fn has_knights_landing_features(features: &ExtendedFeatures) -> bool {
+    features.has_avx512pf() && features.has_avx512er() && features.has_avx512cd()
+}
+
+fn has_skylake_features(features: &ExtendedFeatures) -> bool {
+    features.has_avx512dq()
+        && features.has_avx512cd()
+        && features.has_avx512bw()
+        && features.has_avx512vl()
+}
+
+fn has_ice_lake_features(features: &ExtendedFeatures) -> bool {
+    features.has_avx512vbmi2()
+        && features.has_gfni()
+        && features.has_vaes()
+        && features.has_vpclmulqdq()
+        && features.has_avx512vnni()
+        && features.has_avx512bitalg()
+        && features.has_avx512vpopcntdq()
+}
+
+fn has_sapphire_rapids_features(cpuid: &Cpuid, features: &ExtendedFeatures) -> bool {
+    features.has_avx_vnni()
+        && features.has_avx512_bf16()
+        && features.has_avx512_fp16()
+        && features.has_amx_bf16()
+        && features.has_amx_tile()
+        && features.has_amx_int8()
+        && is_enabled(cpuid, AMX_STATE)
+}
+
+fn has_granite_rapids_features(cpuid: &Cpuid, features: &ExtendedFeatures) -> bool {
+    features.has_prefetchi() && has_all(cpuid.leaf(7, 1).eax, AMX_FP16)
+}
+
+fn has_diamond_rapids_features(cpuid: &Cpuid, features: &ExtendedFeatures) -> bool {
+    let avx10_version = cpuid.leaf(AVX10_LEAF, 0).ebx & 0xff;
+    features.has_avx_ifma()
+        && features.has_avx_vnni_int8()
+        && features.has_avx_vnni_int16()
+        && features.has_avx_ne_convert()
+        && features.has_avx10()
+        && avx10_version >= 2
+        && has_all(cpuid.leaf(7, 1).eax, SHA512 | SM3 | SM4 | CMPCCXADD)
+        && has_all(cpuid.leaf(7, 1).edx, AMX_COMPLEX | APX)
+        && is_enabled(cpuid, APX_STATE)
+}
+
+fn has_all(register: u32, bits: u32) -> bool {
+    register & bits == bits
+}
+
+/// Whether the operating system saves these registers, without which no program can use them.
+fn is_enabled(cpuid: &Cpuid, state: u64) -> bool {
+    cpuid.xcr0 & state == state
 }
 
 #[cfg(test)]
@@ -111,6 +163,10 @@ mod tests {
         level(&cpuid)
     }
 
+    const EAX: usize = 0;
+    const EBX: usize = 1;
+    const ECX: usize = 2;
+
     fn register(cpuid: &mut Cpuid, leaf: (u32, u32), index: usize) -> &mut u32 {
         &mut cpuid.leaves.get_mut(&leaf).unwrap()[index]
     }
@@ -126,36 +182,39 @@ mod tests {
         ] {
             assert_eq!(level_after(|cpuid| cpuid.xcr0 = xcr0), Some(expected));
         }
-        assert_eq!(level_after(|cpuid| *register(cpuid, (1, 0), 2) ^= 1 << 27), Some("SSE42"));
+        assert_eq!(level_after(|cpuid| *register(cpuid, (1, 0), ECX) ^= 1 << 27), Some("SSE42"));
     }
 
     #[test]
     fn leaves_beyond_the_highest_are_ignored() {
-        assert_eq!(level_after(|cpuid| *register(cpuid, (0, 0), 0) = 0x23), Some("GNR_AVX512"));
-        assert_eq!(level_after(|cpuid| *register(cpuid, (7, 0), 0) = 0), Some("ICL_AVX512"));
-        assert_eq!(level_after(|cpuid| *register(cpuid, (0, 0), 0) = 6), Some("AVX11"));
+        assert_eq!(level_after(|cpuid| *register(cpuid, (0, 0), EAX) = 0x23), Some("GNR_AVX512"));
+        assert_eq!(level_after(|cpuid| *register(cpuid, (7, 0), EAX) = 0), Some("ICL_AVX512"));
+        assert_eq!(level_after(|cpuid| *register(cpuid, (0, 0), EAX) = 6), Some("AVX11"));
         assert_eq!(level(&Cpuid::default()), None);
     }
 
     #[test]
     fn avx10_must_be_version_2() {
-        assert_eq!(level_after(|cpuid| *register(cpuid, (0x24, 0), 1) = 0x701), Some("GNR_AVX512"));
+        assert_eq!(
+            level_after(|cpuid| *register(cpuid, (0x24, 0), EBX) = 0x701),
+            Some("GNR_AVX512")
+        );
     }
 
     #[test]
     fn vnni_without_avx2_is_not_avx2vnni() {
-        assert_eq!(level_after(|cpuid| *register(cpuid, (7, 0), 1) ^= 1 << 5), Some("AVX11"));
+        assert_eq!(level_after(|cpuid| *register(cpuid, (7, 0), EBX) ^= 1 << 5), Some("AVX11"));
     }
 
     #[test]
     fn a_hidden_rdrand_demotes_avx2_as_it_does_in_ispc() {
-        let without = |hidden: u32| {
-            level_after(|cpuid| {
+        for (hidden, expected) in [(0, "AVX2"), (1 << 30, "AVX")] {
+            let level = level_after(|cpuid| {
                 cpuid.xcr0 = 0x7;
-                *register(cpuid, (7, 1), 0) = 0;
-                *register(cpuid, (1, 0), 2) ^= hidden;
-            })
-        };
-        assert_eq!((without(0), without(1 << 30)), (Some("AVX2"), Some("AVX")));
+                *register(cpuid, (7, 1), EAX) = 0;
+                *register(cpuid, (1, 0), ECX) ^= hidden;
+            });
+            assert_eq!(level, Some(expected));
+        }
     }
 }

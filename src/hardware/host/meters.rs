@@ -2,67 +2,117 @@
 
 use std::collections::BTreeSet;
 
-use super::Cpu;
+use crate::model::Cpu;
 use crate::os::files::Files;
 
 pub const POWERCAP: &str = "/sys/class/powercap";
 pub const RESCTRL: &str = "/sys/fs/resctrl";
 
+/// The start of a RAPL zone's folder. It leaves out `intel-rapl-mmio:`, which has the same meters.
+const RAPL_PREFIX: &str = "intel-rapl:";
+const TOTAL_BANDWIDTH: &str = "mbm_total_bytes";
+
+/// A file that holds one rising count.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileMeter {
-    /// What a profile gives as the PMU and as the event.
+    /// The name that a profile gives as its PMU.
     pub source: &'static str,
+    /// The name that a profile gives as its event.
     pub event: &'static str,
     pub socket: u32,
     pub path: String,
     /// Joules or bytes per count.
     pub scale: f64,
+    /// The count at which it starts again from zero, if the kernel names one.
     pub wraps_at: Option<u64>,
 }
 
+/// Finds every file meter of the machine, without reading any.
 pub fn read_all(files: &dyn Files, cpus: &[Cpu]) -> Vec<FileMeter> {
-    [powercap(files), resctrl(files, cpus)].concat()
-}
-
-fn powercap(files: &dyn Files) -> Vec<FileMeter> {
-    let name_of = |zone: &str| files.value::<String>(&format!("{POWERCAP}/intel-rapl:{zone}/name"));
-    let mut seen = BTreeSet::new();
-    // The prefix leaves out `intel-rapl-mmio:`, which shows the same meters again.
-    let meter = |folder: String| {
-        let zone = folder.strip_prefix("intel-rapl:")?;
-        let (event, package) = match zone.split_once(':') {
-            None => ("package", name_of(zone)?),
-            Some((parent, _)) if name_of(zone)? == "dram" => ("dram", name_of(parent)?),
-            Some(_) => return None,
-        };
-        // From the name, `package-N` or `package-N-die-M`: psys takes a folder number too.
-        let socket = package.strip_prefix("package-")?.split('-').next()?.parse().ok()?;
-        seen.insert((event, package)).then(|| FileMeter {
-            source: "powercap",
-            event,
-            socket,
-            path: format!("{POWERCAP}/{folder}/energy_uj"),
-            scale: 1e-6,
-            wraps_at: files.value(&format!("{POWERCAP}/{folder}/max_energy_range_uj")),
-        })
-    };
-    files.list(POWERCAP).into_iter().filter_map(meter).collect()
-}
-
-fn resctrl(files: &dyn Files, cpus: &[Cpu]) -> Vec<FileMeter> {
+    let mut meters = powercap_meters(files);
     // The root's figures omit the other control groups, but include its monitoring groups.
-    let groups = files.list(RESCTRL).into_iter().map(|group| format!("{RESCTRL}/{group}"));
-    let mut meters = Vec::new();
-    for group in [RESCTRL.to_owned()].into_iter().chain(groups) {
-        let meter = |domain: String| {
-            let l3: u32 = domain.strip_prefix("mon_L3_")?.parse().ok()?;
-            let (folder, event) = (format!("{group}/mon_data/{domain}"), "mbm_total_bytes");
-            files.list(&folder).iter().find(|file| *file == event)?;
-            let socket = cpus.iter().find(|cpu| cpu.l3 == l3)?.socket;
-            let path = format!("{folder}/{event}");
-            Some(FileMeter { source: "resctrl", event, socket, path, scale: 1.0, wraps_at: None })
-        };
-        meters.extend(files.list(&format!("{group}/mon_data")).into_iter().filter_map(meter));
+    meters.extend(resctrl_meters(files, cpus, RESCTRL));
+    for group in files.list(RESCTRL) {
+        meters.extend(resctrl_meters(files, cpus, &format!("{RESCTRL}/{group}")));
     }
     meters
+}
+
+/// A powercap zone that measures a package or its DRAM.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Zone {
+    event: &'static str,
+    /// The name of its package's zone: `package-N` or `package-N-die-M`.
+    package: String,
+}
+
+impl Zone {
+    /// Reads the zone in `folder`, which is `intel-rapl:N` or, for a part of one, `intel-rapl:N:M`.
+    fn read(files: &dyn Files, folder: &str) -> Option<Zone> {
+        let number = folder.strip_prefix(RAPL_PREFIX)?;
+        let name = zone_name(files, number)?;
+        match number.split_once(':') {
+            None => Some(Zone { event: "package", package: name }),
+            Some((parent, _)) if name == "dram" => {
+                Some(Zone { event: "dram", package: zone_name(files, parent)? })
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Takes the socket from the name. The folder's number will not do, since psys takes one too.
+    fn socket(&self) -> Option<u32> {
+        self.package.strip_prefix("package-")?.split('-').next()?.parse().ok()
+    }
+}
+
+fn zone_name(files: &dyn Files, number: &str) -> Option<String> {
+    files.value(&format!("{POWERCAP}/{RAPL_PREFIX}{number}/name"))
+}
+
+fn powercap_meters(files: &dyn Files) -> Vec<FileMeter> {
+    let mut meters = Vec::new();
+    let mut seen = BTreeSet::new();
+    for folder in files.list(POWERCAP) {
+        let Some(zone) = Zone::read(files, &folder) else { continue };
+        let Some(socket) = zone.socket() else { continue };
+        let event = zone.event;
+        if seen.insert(zone) {
+            meters.push(FileMeter {
+                source: "powercap",
+                event,
+                socket,
+                path: format!("{POWERCAP}/{folder}/energy_uj"),
+                scale: 1e-6,
+                wraps_at: files.value(&format!("{POWERCAP}/{folder}/max_energy_range_uj")),
+            });
+        }
+    }
+    meters
+}
+
+/// Finds the bandwidth monitors of one resctrl group, which has one for each L3 cache.
+fn resctrl_meters(files: &dyn Files, cpus: &[Cpu], group: &str) -> Vec<FileMeter> {
+    let mut meters = Vec::new();
+    for domain in files.list(&format!("{group}/mon_data")) {
+        let Some(socket) = socket_of_domain(&domain, cpus) else { continue };
+        let folder = format!("{group}/mon_data/{domain}");
+        if files.list(&folder).iter().any(|file| file == TOTAL_BANDWIDTH) {
+            meters.push(FileMeter {
+                source: "resctrl",
+                event: TOTAL_BANDWIDTH,
+                socket,
+                path: format!("{folder}/{TOTAL_BANDWIDTH}"),
+                scale: 1.0,
+                wraps_at: None,
+            });
+        }
+    }
+    meters
+}
+
+/// The socket of the cache that a folder such as `mon_L3_01` monitors.
+fn socket_of_domain(domain: &str, cpus: &[Cpu]) -> Option<u32> {
+    let l3: u32 = domain.strip_prefix("mon_L3_")?.parse().ok()?;
+    Some(cpus.iter().find(|cpu| cpu.l3 == l3)?.socket)
 }

@@ -12,50 +12,55 @@ mod topology;
 
 use std::collections::BTreeSet;
 
-pub use crate::model::Cpu;
-use crate::model::cpu_list::CpuList;
-use crate::os::cpuid::Cpuid;
-use crate::os::files::Files;
 pub use identity::Identity;
 pub use meters::FileMeter;
 pub use pmu::{Pmu, Reach};
 
+pub use crate::model::Cpu;
+use crate::model::cpu_list::CpuList;
+use crate::os::cpuid::Cpuid;
+use crate::os::files::Files;
 use crate::os::platform::Platform;
 
 const CPUS: &str = "/sys/devices/system/cpu";
 const NMI_WATCHDOG: &str = "/proc/sys/kernel/nmi_watchdog";
 
+/// One machine's processor, CPUs, PMUs and file meters, as they were when it was read.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub cpu: Identity,
     pub cpuid: Cpuid,
+    /// The rate of the time-stamp counter, on x86.
     pub tsc_hz: Option<f64>,
     pub simulated: bool,
     /// The online CPUs, in order.
     pub cpus: Vec<Cpu>,
-    /// Those set aside by `isolcpus` or `nohz_full`.
+    /// The CPUs that `isolcpus` or `nohz_full` set aside.
     pub isolated: CpuList,
+    /// The PMUs, sorted by kind and then by number.
     pub pmus: Vec<Pmu>,
     pub meters: Vec<FileMeter>,
-    /// It holds one counter of every core.
+    /// Whether the kernel's lockup detector is on. It holds one counter of every CPU.
     pub nmi_watchdog: bool,
-    /// Topology files that made no sense. Their CPUs are left out.
+    /// A sentence for each topology file that made no sense. Its CPUs are left out of `cpus`.
     pub problems: Vec<String>,
 }
 
 impl Host {
+    /// Reads the machine's description. It never fails: what cannot be read is left out.
     pub fn read(platform: &Platform) -> Host {
         let files = &*platform.files;
-        let (cpus, problems) = topology::read(files);
-        let list = |name: &str| files.value::<CpuList>(&format!("{CPUS}/{name}"));
-        let set_aside = ["isolated", "nohz_full"].into_iter().filter_map(list);
-        let some_offline = list("present").is_some_and(|present| present.len() > cpus.len());
+        let topology::Topology { cpus, problems } = topology::read(files);
+        let some_offline = cpu_list(files, "present").len() > cpus.len();
         Host {
             cpu: Identity::read(&platform.cpuid, files, &cpus),
             cpuid: platform.cpuid.clone(),
             tsc_hz: platform.tsc_hz,
             simulated: platform.simulated,
-            isolated: set_aside.flat_map(|list| list.0).collect(),
+            isolated: cpu_list(files, "isolated")
+                .union(&cpu_list(files, "nohz_full"))
+                .copied()
+                .collect(),
             pmus: pmu::read_all(files, some_offline),
             meters: meters::read_all(files, &cpus),
             nmi_watchdog: files.value(NMI_WATCHDOG) == Some(1),
@@ -64,23 +69,35 @@ impl Host {
         }
     }
 
+    /// The sockets that have an online CPU.
     pub fn sockets(&self) -> BTreeSet<u32> {
         self.cpus.iter().map(|cpu| cpu.socket).collect()
     }
 
+    /// The online CPUs of one socket, in order.
     pub fn cpus_of(&self, socket: u32) -> impl Iterator<Item = &Cpu> {
         self.cpus.iter().filter(move |cpu| cpu.socket == socket)
     }
 
+    /// Whether CPUID says that this is a virtual machine.
     pub fn is_guest(&self) -> bool {
-        self.cpuid.leaf(1, 0)[2] >> 31 == 1
+        self.cpuid.decoder().get_feature_info().is_some_and(|features| features.has_hypervisor())
     }
 }
 
-/// A few cheap reads that differ whenever the host is worth reading again.
+/// Reads one of the kernel's lists of CPUs. A missing or malformed list is empty.
+fn cpu_list(files: &dyn Files, name: &str) -> CpuList {
+    files.value(&format!("{CPUS}/{name}")).unwrap_or_default()
+}
+
+/// Makes a few cheap reads whose result differs whenever the host is worth reading again.
 pub fn fingerprint(files: &dyn Files) -> Vec<String> {
-    let contents = [&format!("{CPUS}/online"), &format!("{CPUS}/isolated"), NMI_WATCHDOG]
-        .map(|path| files.read(path).unwrap_or_default());
-    let folders = [pmu::DEVICES, meters::POWERCAP, meters::RESCTRL];
-    contents.into_iter().chain(folders.into_iter().flat_map(|path| files.list(path))).collect()
+    let mut fingerprint = Vec::new();
+    for file in [&format!("{CPUS}/online"), &format!("{CPUS}/isolated"), NMI_WATCHDOG] {
+        fingerprint.push(files.read(file).unwrap_or_default());
+    }
+    for folder in [pmu::DEVICES, meters::POWERCAP, meters::RESCTRL] {
+        fingerprint.extend(files.list(folder));
+    }
+    fingerprint
 }

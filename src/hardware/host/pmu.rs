@@ -10,81 +10,118 @@ use crate::os::files::Files;
 
 pub const DEVICES: &str = "/sys/bus/event_source/devices";
 
-/// Only these count per CPU without listing CPUs. Taking any other PMU that lacks a `cpumask` for
-/// one of them would open its units once per CPU, and multiply every total.
+/// The PMUs that count on every CPU without listing any. Taking another PMU that lacks a `cpumask`
+/// for one of them would open its units once per CPU, and multiply every total.
 const ON_EVERY_CPU: [&str; 4] = ["cpu", "software", "msr", "tracepoint"];
 /// perf's field for the kernel's generic hardware events.
 const GENERIC_HARDWARE: &str = "legacy-hardware-config";
+const PERF_TYPE_HARDWARE: u32 = 0;
+const BYTES_PER_MIB: f64 = 1024.0 * 1024.0;
 
+/// A performance monitoring unit: one folder under `/sys/bus/event_source/devices`.
 #[derive(Clone, Debug)]
 pub struct Pmu {
+    /// The folder's name, such as `cpu` or `uncore_imc_3`.
     pub name: String,
     pub reach: Reach,
+    /// The number by which `perf_event_open` knows it.
     pmu_type: Option<u32>,
+    /// The fields of its events, by name.
     formats: BTreeMap<String, Format>,
     /// The files under `events/`: aliases, and their `.scale` and `.unit`.
     events: BTreeMap<String, String>,
 }
 
+/// The CPUs on which a PMU's events must be opened.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reach {
+    /// Every CPU has counters of its own.
     EveryCpu,
-    /// One core type's CPUs.
+    /// Each of these CPUs, which are of one core type, has counters of its own.
     Cpus(CpuList),
-    /// One CPU for each of its units.
+    /// Each of these CPUs stands for a unit that several CPUs share, such as a memory controller.
     Units(CpuList),
+    /// Sysfs does not say, so the PMU cannot be used.
     Unreadable,
 }
 
+/// Reads every PMU, sorted by kind and number. `some_offline` says whether any CPU is offline.
 pub fn read_all(files: &dyn Files, some_offline: bool) -> Vec<Pmu> {
-    let read = |name: String| {
-        let path = |file: &str| format!("{DEVICES}/{name}/{file}");
-        let folder = |folder: &str| {
-            let contents = |file: String| {
-                let text = files.read(&path(&format!("{folder}/{file}"))).ok()?;
-                Some((file, text.trim().to_owned()))
-            };
-            files.list(&path(folder)).into_iter().filter_map(contents).collect::<Vec<_>>()
-        };
-        // A list is rightly empty only when all its CPUs are offline.
-        let list =
-            |file| files.value(&path(file)).filter(|l: &CpuList| some_offline || !l.is_empty());
-        let reach = match (list("cpumask"), list("cpus")) {
-            _ if ON_EVERY_CPU.contains(&name.as_str()) => Reach::EveryCpu,
-            (Some(owners), _) => Reach::Units(owners),
-            (None, Some(cpus)) => Reach::Cpus(cpus),
-            (None, None) => Reach::Unreadable,
-        };
-        let format = |(field, text): (String, String)| Some((field, text.parse().ok()?));
-        Pmu {
-            reach,
-            pmu_type: files.value(&path("type")),
-            formats: folder("format").into_iter().filter_map(format).collect(),
-            events: folder("events").into_iter().collect(),
-            name,
-        }
-    };
-    let mut pmus: Vec<Pmu> = files.list(DEVICES).into_iter().map(read).collect();
+    let mut pmus = Vec::new();
+    for name in files.list(DEVICES) {
+        pmus.push(Pmu::read(files, name, some_offline));
+    }
     pmus.sort_by_cached_key(|pmu| (pmu.kind().to_owned(), pmu.number()));
     pmus
 }
 
+/// Returns the trimmed contents of a folder's readable files, by name.
+fn read_folder(files: &dyn Files, folder: &str) -> BTreeMap<String, String> {
+    let mut contents = BTreeMap::new();
+    for name in files.list(folder) {
+        if let Ok(text) = files.read(&format!("{folder}/{name}")) {
+            contents.insert(name, text.trim().to_owned());
+        }
+    }
+    contents
+}
+
+/// Reads a PMU's list of CPUs. It is rightly empty only when all of those CPUs are offline.
+fn read_cpus(files: &dyn Files, path: &str, some_offline: bool) -> Option<CpuList> {
+    files.value::<CpuList>(path).filter(|cpus| some_offline || !cpus.is_empty())
+}
+
 impl Pmu {
+    fn read(files: &dyn Files, name: String, some_offline: bool) -> Pmu {
+        let folder = format!("{DEVICES}/{name}");
+        let unit_cpus = read_cpus(files, &format!("{folder}/cpumask"), some_offline);
+        let core_cpus = read_cpus(files, &format!("{folder}/cpus"), some_offline);
+        let reach = if ON_EVERY_CPU.contains(&name.as_str()) {
+            Reach::EveryCpu
+        } else if let Some(cpus) = unit_cpus {
+            Reach::Units(cpus)
+        } else if let Some(cpus) = core_cpus {
+            Reach::Cpus(cpus)
+        } else {
+            Reach::Unreadable
+        };
+
+        let mut formats = BTreeMap::new();
+        for (field, text) in read_folder(files, &format!("{folder}/format")) {
+            if let Ok(format) = text.parse() {
+                formats.insert(field, format);
+            }
+        }
+        Pmu {
+            name,
+            reach,
+            pmu_type: files.value(&format!("{folder}/type")),
+            formats,
+            events: read_folder(files, &format!("{folder}/events")),
+        }
+    }
+
+    /// Splits a name such as `uncore_imc_3` into its kind and its number, if it has one.
     fn split_name(&self) -> Option<(&str, u32)> {
         let (kind, number) = self.name.rsplit_once('_')?;
         // `uncore_type_6` is the only box of type 6, not box 6.
-        Some((kind, number.parse().ok()?)).filter(|_| kind != "uncore_type")
+        if kind == "uncore_type" {
+            return None;
+        }
+        Some((kind, number.parse().ok()?))
     }
 
-    /// Its name less the box number.
+    /// Its name without the box number: `uncore_imc` for `uncore_imc_3`.
     pub fn kind(&self) -> &str {
         self.split_name().map_or(&self.name, |(kind, _)| kind)
     }
 
+    /// Its box number, or 0 if its name has none.
     pub fn number(&self) -> u32 {
         self.split_name().map_or(0, |(_, number)| number)
     }
 
+    /// Whether it is the PMU of the CPU cores, or of one type of them.
     pub fn is_core(&self) -> bool {
         self.name == "cpu" || matches!(self.reach, Reach::Cpus(_))
     }
@@ -94,58 +131,83 @@ impl Pmu {
         name == self.name || name == self.kind() || (name == "core" && self.is_core())
     }
 
+    /// Encodes an event as perf would, or says why this PMU cannot count it.
+    ///
     /// `mixed_cores` says that the machine has several core PMUs, which generic events must name.
     pub fn encode(&self, event: &Event, mixed_cores: bool) -> Result<Encoding, String> {
-        let name = &self.name;
-        let pmu_type = self.pmu_type.ok_or_else(|| format!("{name} has no readable type"))?;
-        if let [(field, Some(id))] = event.fields.as_slice()
+        let pmu_type =
+            self.pmu_type.ok_or_else(|| format!("{} has no readable type", self.name))?;
+        if let [(field, Some(generic_event))] = event.fields.as_slice()
             && field == GENERIC_HARDWARE
         {
-            let core = if mixed_cores { u64::from(pmu_type) << 32 } else { 0 };
-            return Ok(Encoding { pmu_type: 0, config: [id | core, 0, 0, 0] });
+            let core_pmu = if mixed_cores { u64::from(pmu_type) << 32 } else { 0 };
+            let config = [generic_event | core_pmu, 0, 0, 0];
+            return Ok(Encoding { pmu_type: PERF_TYPE_HARDWARE, config });
         }
+
         let mut config = [0; 4];
-        // Aliases first, so that fields beside one override it wherever they stand.
-        let (aliases, fields): (Vec<_>, Vec<_>) = event
-            .fields
-            .iter()
-            .partition(|(word, value)| value.is_none() && self.format(word).is_none());
-        for (alias, _) in aliases {
-            let text = self.events.get(alias).ok_or_else(|| format!("{name} has no {alias}"))?;
-            let meaning = Event::try_from(text.clone())
-                .map_err(|cause| format!("{name}/{alias}: {cause}"))?;
-            meaning.fields.iter().try_for_each(|field| self.set(field, &mut config))?;
+        // Aliases go first, so that fields beside one override it wherever they stand.
+        let mut own_fields = Vec::new();
+        for (word, value) in &event.fields {
+            let is_alias = value.is_none() && self.format(word).is_none();
+            if is_alias {
+                for (field, value) in &self.expand_alias(word)?.fields {
+                    self.set_field(field, *value, &mut config)?;
+                }
+            } else {
+                own_fields.push((word, *value));
+            }
         }
-        fields.into_iter().try_for_each(|field| self.set(field, &mut config))?;
+        for (field, value) in own_fields {
+            self.set_field(field, value, &mut config)?;
+        }
         Ok(Encoding { pmu_type, config })
+    }
+
+    /// Returns the fields that the kernel gives for a named event.
+    fn expand_alias(&self, alias: &str) -> Result<Event, String> {
+        let name = &self.name;
+        let text = self.events.get(alias).ok_or_else(|| format!("{name} has no {alias}"))?;
+        Event::try_from(text.clone()).map_err(|cause| format!("{name}/{alias}: {cause}"))
     }
 
     fn format(&self, field: &str) -> Option<Format> {
         self.formats.get(field).copied().or_else(|| Format::whole_word(field))
     }
 
-    fn set(
+    /// Writes one field into `config`. A field without a value is a flag, and is set to 1.
+    fn set_field(
         &self,
-        (field, value): &(String, Option<u64>),
+        field: &str,
+        value: Option<u64>,
         config: &mut [u64; 4],
     ) -> Result<(), String> {
-        let (name, value) = (&self.name, value.unwrap_or(1));
+        let name = &self.name;
+        let value = value.unwrap_or(1);
         let format = self.format(field).ok_or_else(|| format!("{name} has no field {field}"))?;
         format
             .deposit(value, config)
             .ok_or_else(|| format!("{value:#x} is too wide for {name}'s {field}"))
     }
 
-    /// What one count of an alias is in `base_unit`: `J`, `By`, or a plain count.
+    /// Returns what one count of an alias is in `base_unit`, which is `J`, `By` or a plain count.
+    ///
+    /// Joules and bytes need the kernel's scale and the unit that it is known to give with it.
     pub fn scale(&self, alias: &str, base_unit: &str) -> Result<f64, String> {
-        let file = |suffix: &str| self.events.get(&format!("{alias}.{suffix}")).map(String::as_str);
-        let number = |text: &str| text.parse().ok().filter(|n: &f64| n.is_normal() && *n > 0.0);
-        let scale = match (base_unit, file("scale"), file("unit")) {
-            ("J", Some(scale), Some("Joules")) => number(scale),
-            ("By", Some(scale), Some("MiB")) => number(scale).map(|mib| mib * f64::from(1 << 20)),
-            ("J" | "By", ..) => None,
-            (_, scale, _) => scale.map_or(Some(1.0), number),
+        let scale = self.events.get(&format!("{alias}.scale")).map(String::as_str);
+        let unit = self.events.get(&format!("{alias}.unit")).map(String::as_str);
+        let per_count = match (base_unit, scale, unit) {
+            ("J", Some(scale), Some("Joules")) => parse_scale(scale),
+            ("By", Some(scale), Some("MiB")) => parse_scale(scale).map(|mib| mib * BYTES_PER_MIB),
+            ("J" | "By", _, _) => None,
+            (_, Some(scale), _) => parse_scale(scale),
+            (_, None, _) => Some(1.0),
         };
-        scale.ok_or_else(|| format!("{} gives no usable scale and unit for {alias}", self.name))
+        per_count.ok_or_else(|| format!("{} gives no usable scale and unit for {alias}", self.name))
     }
+}
+
+/// Parses a `.scale` file, which must hold a finite, positive number.
+fn parse_scale(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|scale: &f64| scale.is_normal() && *scale > 0.0)
 }
