@@ -13,18 +13,24 @@ use parking_lot::Mutex;
 use crate::config::event::parse_number;
 use crate::config::yaml;
 use crate::hardware::host::{Host, cpuid_dump};
+use crate::os::clock::Clock;
 use crate::os::counters::{Counters, Encoding, Group};
+use crate::os::cpuid::Cpuid;
 use crate::os::files::{Files, Tree};
 use crate::os::platform::Platform;
 
+/// The first line is these words and the format's version.
 const MAGIC: &str = "hwc-exporter capture";
 const VERSION: u64 = 1;
 const SIMULATED: &str = "simulated";
+/// The last line, by which a file that was cut short is told from a whole one.
 const END: &str = "end";
 
-/// Notes what is read through it, so that a capture holds all that the host needs and no more.
+/// Files that note what is read from them, so that a capture holds all that the host needs and no
+/// more.
 struct Recorder {
     files: Arc<dyn Files>,
+    /// The text of each file read so far, by its path.
     read: Mutex<BTreeMap<String, String>>,
 }
 
@@ -40,79 +46,121 @@ impl Files for Recorder {
     }
 }
 
+/// Returns the text of a capture of `platform`. It holds no readings and no names that people chose.
 pub fn record(platform: &Platform) -> String {
-    let recorder = Arc::new(Recorder { files: platform.files.clone(), read: Mutex::default() });
-    let host = Host::read(&Platform { files: recorder.clone(), ..platform.clone() });
-    let mut files = recorder.read.lock();
-    // A meter is found by its name alone. People name resctrl's control groups, so those stay out.
-    let named_by_kernel =
-        |path: &str| !path.contains("/resctrl/") || path.starts_with("/sys/fs/resctrl/mon_data/");
-    let meters = host.meters.into_iter().filter(|meter| named_by_kernel(&meter.path));
-    files.extend(meters.map(|meter| (meter.path, "0".to_owned())));
-
     let mut lines = vec![
         format!("{MAGIC} {VERSION}"),
         format!("# Written by version {}.", env!("CARGO_PKG_VERSION")),
         "# Replay it with `hwc-exporter probe --from FILE`.".to_owned(),
     ];
-    lines.extend(platform.simulated.then(|| SIMULATED.to_owned()));
-    lines.extend(platform.tsc_hz.map(|hz| format!("tsc_mhz {:.0}", hz / 1e6)));
+    if platform.simulated {
+        lines.push(SIMULATED.to_owned());
+    }
+    if let Some(hz) = platform.tsc_hz {
+        lines.push(format!("tsc_mhz {:.0}", hz / 1e6));
+    }
     if !platform.cpuid.leaves.is_empty() {
         lines.push(format!("xcr0 {:#x}", platform.cpuid.xcr0));
         lines.push(cpuid_dump::print(&platform.cpuid).trim_end().to_owned());
     }
-    lines.extend(files.iter().map(|(path, text)| {
-        let words: Vec<&str> = [path.as_str()].into_iter().chain(text.split_whitespace()).collect();
-        words.join(" ")
-    }));
+    // Each file takes one line: its path, and then the words of its text.
+    for (path, text) in files_of_host(platform) {
+        let mut words = vec![path.as_str()];
+        words.extend(text.split_whitespace());
+        lines.push(words.join(" "));
+    }
     format!("{}\n{END}\n", lines.join("\n"))
 }
 
+/// Returns the files from which the host is read, by path.
+fn files_of_host(platform: &Platform) -> BTreeMap<String, String> {
+    let recorder = Arc::new(Recorder { files: platform.files.clone(), read: Mutex::default() });
+    let host = Host::read(&Platform { files: recorder.clone(), ..platform.clone() });
+    let mut files = recorder.read.lock().clone();
+    // A meter is found without being read, so it is added here, with a reading of zero.
+    for meter in host.meters {
+        if !is_in_named_resctrl_group(&meter.path) {
+            files.insert(meter.path, "0".to_owned());
+        }
+    }
+    files
+}
+
+/// People name resctrl's control groups, often after jobs, so those stay out of a capture.
+fn is_in_named_resctrl_group(path: &str) -> bool {
+    path.contains("/resctrl/") && !path.starts_with("/sys/fs/resctrl/mon_data/")
+}
+
+/// Loads a capture as a platform that has the machine's files and CPUID, but no counters.
 pub fn load(path: &Path) -> Result<Platform> {
     parse(&yaml::read_text(path)?).with_context(|| path.display().to_string())
 }
 
 fn parse(text: &str) -> Result<Platform> {
-    let lines: Vec<(usize, &str)> = (1..).zip(text.lines().map(str::trim)).collect();
-    let mut lines =
-        lines.into_iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let header = lines.next().and_then(|(_, line)| parse_number(line.strip_prefix(MAGIC)?));
-    let version = header.context("this is not a file that `hwc-exporter capture` wrote")?;
-    ensure!(version <= VERSION, "it has format {version}, which needs a newer hwc-exporter");
-    let whole = lines.next_back().is_some_and(|(_, line)| line == END);
-    ensure!(whole, "it is cut short: its last line is not `{END}`");
-
-    let (mut tree, mut has_cpuid, mut xcr0, mut tsc_mhz) = (Tree::default(), false, None, None);
+    let mut files = Tree::default();
     let mut simulated = false;
-    for (number, line) in lines {
-        let (key, value) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let as_number =
-            || parse_number(value).with_context(|| format!("line {number}: {key} is no number"));
+    let mut has_cpuid = false;
+    let mut xcr0 = None;
+    let mut tsc_mhz = None;
+    for line in body(text)? {
+        let number = line.number;
+        let (key, value) = line.text.split_once(char::is_whitespace).unwrap_or((line.text, ""));
         match key {
             SIMULATED => simulated = true,
-            "xcr0" => xcr0 = Some(as_number()?),
-            "tsc_mhz" => tsc_mhz = Some(as_number()?),
+            "xcr0" => xcr0 = Some(parse_setting(number, key, value)?),
+            "tsc_mhz" => tsc_mhz = Some(parse_setting(number, key, value)?),
             _ if key == "CPU:" || key.starts_with("0x") => has_cpuid = true,
             _ if key.starts_with('/') => {
-                let earlier = tree.0.insert(key.to_owned(), value.trim().to_owned());
+                let earlier = files.0.insert(key.to_owned(), value.trim().to_owned());
                 ensure!(earlier.is_none(), "line {number} gives a file for the second time");
             }
             _ => bail!("line {number} is neither a CPUID leaf nor a path with its content"),
         }
     }
-    let mut cpuid = if has_cpuid { cpuid_dump::parse(text)? } else { Default::default() };
+    // The dump's parser passes over all lines that are not its own.
+    let mut cpuid = if has_cpuid { cpuid_dump::parse(text)? } else { Cpuid::default() };
     cpuid.xcr0 = xcr0.unwrap_or(cpuid.xcr0);
     Ok(Platform {
-        files: Arc::new(tree),
+        files: Arc::new(files),
         counters: Arc::new(NoCounters),
         cpuid,
         tsc_hz: tsc_mhz.filter(|mhz| *mhz > 0).map(|mhz| mhz as f64 * 1e6),
-        clock: Default::default(),
+        clock: Clock::default(),
         simulated,
     })
 }
 
-/// A capture shows what a machine has, and not what its kernel would let run.
+/// A trimmed line of a capture, with its number for error messages.
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+}
+
+/// Checks a capture's first and last line, and returns those between them, without comments.
+fn body(text: &str) -> Result<Vec<Line<'_>>> {
+    let mut lines = Vec::new();
+    for (number, text) in (1..).zip(text.lines().map(str::trim)) {
+        if !text.is_empty() && !text.starts_with('#') {
+            lines.push(Line { number, text });
+        }
+    }
+    let version = lines
+        .first()
+        .and_then(|header| parse_number(header.text.strip_prefix(MAGIC)?))
+        .context("this is not a file that `hwc-exporter capture` wrote")?;
+    ensure!(version <= VERSION, "it has format {version}, which needs a newer hwc-exporter");
+    lines.remove(0);
+    let is_whole = lines.pop().is_some_and(|last| last.text == END);
+    ensure!(is_whole, "it is cut short: its last line is not `{END}`");
+    Ok(lines)
+}
+
+fn parse_setting(line: usize, key: &str, value: &str) -> Result<u64> {
+    parse_number(value).with_context(|| format!("line {line}: {key} is no number"))
+}
+
+/// Counters that refuse to open, because a capture shows what a machine has, and not what its
+/// kernel would let run.
 struct NoCounters;
 
 impl Counters for NoCounters {

@@ -9,41 +9,51 @@ use crate::config::event::{Event, parse_number};
 use crate::hardware::host::{Identity, Pmu};
 use crate::model::Family;
 
-/// Its name is its file's, less `.yaml`.
+/// What one kind of CPU can count: the contents of one file in `config/profiles`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Profile {
+    /// The file's name without its extension.
     #[serde(skip)]
     pub name: String,
+    /// The name for people, which `probe` prints.
     pub title: String,
     /// The profile that supplies every key of the maps below that this one leaves out.
     pub extends: Option<String>,
-    /// Empty for a profile that is only extended.
+    /// The CPUs that it is for. A profile that is only extended has none.
     #[serde(rename = "match")]
     pub matches: Vec<Match>,
-    /// Programmable counters per unit, by PMU name. Four where nothing is said.
+    /// The programmable counters of one unit, by PMU name. A PMU that is not listed has four.
     pub counters: BTreeMap<String, Counters>,
-    /// Double-precision FLOPs per cycle and physical core, by PMU name.
+    /// The double-precision FLOPs per cycle of one physical core, by PMU name.
     pub peak_flops_per_cycle: BTreeMap<String, u32>,
     /// Each measurement's sources, best first.
     pub measurements: BTreeMap<String, Vec<Source>>,
 }
 
 impl Profile {
-    /// A measurement's sources, best first. Empty if the profile has none for it.
+    /// Returns a measurement's sources, best first. There may be none.
     pub fn sources(&self, measurement: &str) -> &[Source] {
         self.measurements.get(measurement).map_or(&[], Vec::as_slice)
     }
 
-    /// The width of the narrowest range of models that holds this CPU.
+    /// Returns the width of the narrowest range of models that holds this CPU, if any does.
     pub fn narrowest_match(&self, cpu: &Identity) -> Option<u64> {
-        let makes =
-            self.matches.iter().filter(|m| m.vendor == cpu.vendor && m.family == cpu.family);
-        let ranges = makes.flat_map(|make| &make.models).map(|models| &models.0);
-        let holding = ranges.filter(|range| range.contains(&cpu.model.into()));
-        holding.map(|range| range.end() - range.start()).min()
+        let mut widths = Vec::new();
+        for entry in &self.matches {
+            if entry.vendor != cpu.vendor || entry.family != cpu.family {
+                continue;
+            }
+            for Models(range) in &entry.models {
+                if range.contains(&cpu.model.into()) {
+                    widths.push(range.end() - range.start());
+                }
+            }
+        }
+        widths.into_iter().min()
     }
 
+    /// Takes over the name and every entry of a profile that extends this one.
     pub fn override_with(&mut self, child: &Profile) {
         let child = child.clone();
         self.name = child.name;
@@ -56,26 +66,30 @@ impl Profile {
     }
 }
 
-/// A PMU's entry in a map by PMU name, the most specific name first.
+/// Looks a PMU up in a map by PMU name: under its own name, then its kind, then `core`.
 pub fn entry_for<T: Copy>(by_name: &BTreeMap<String, T>, pmu: &Pmu) -> Option<T> {
-    let names = [&pmu.name, pmu.kind(), "core"];
-    names
-        .into_iter()
-        .filter(|name| pmu.answers_to(name))
-        .find_map(|name| by_name.get(name).copied())
+    for name in [&pmu.name, pmu.kind(), "core"] {
+        if pmu.answers_to(name)
+            && let Some(entry) = by_name.get(name)
+        {
+            return Some(*entry);
+        }
+    }
+    None
 }
 
+/// Some models of one family of CPUs, to which a profile applies.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Match {
     pub vendor: String,
-    /// On Arm, MIDR's implementer.
+    /// On Arm, this is MIDR's implementer.
     pub family: u32,
-    /// On Arm, MIDR's part numbers.
+    /// On Arm, these are MIDR's part numbers.
     pub models: Vec<Models>,
 }
 
-/// `0x44` or `0x00-0x1f`.
+/// One model or a range of them, written as `0x44` or `0x00-0x1f`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Models(pub RangeInclusive<u64>);
@@ -92,11 +106,13 @@ impl TryFrom<String> for Models {
     }
 }
 
+/// The counters that one unit of a PMU has.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Counters {
+    /// This many counters, each of which counts one chosen event at a time.
     Programmable(u32),
-    /// Always counting, so there is nothing to share with other programs.
+    /// The counters always count, so there is nothing to share with other programs.
     FreeRunning,
 }
 
@@ -116,9 +132,9 @@ impl TryFrom<String> for Counters {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    /// PMU names, each standing for `NAME` and every `NAME_<number>`; all found are summed. `core`
-    /// is any core PMU. `procfs`, `powercap` and `resctrl` are files. The first name is the
-    /// `source` label.
+    /// The PMUs to count on. Each name stands for `NAME` and every `NAME_<number>`, and all that
+    /// are found are summed. `core` is any core PMU, and `procfs`, `powercap` and `resctrl` are
+    /// files. The first name is the `source` label.
     pub pmu: Vec<String>,
     /// Where the encodings come from.
     pub document: String,
@@ -130,17 +146,37 @@ pub struct Source {
     /// On these vendors' CPUs, every `cpumask` entry of a socket reads the same meter.
     #[serde(default)]
     pub once_per_socket_on: Vec<String>,
-    /// Use it even where it has to multiplex, without being asked.
+    /// Whether to use it even where it has to multiplex, without being asked.
     #[serde(default)]
     pub multiplex: bool,
-    /// The name that `measurements.enable` gives to let it multiplex. By default the measurement's.
+    /// The name in `measurements.enable` that lets it multiplex. By default it is the
+    /// measurement's.
     pub opt_in: Option<String>,
-    /// Its events form a group of their own, led by the first.
+    /// Whether its events form a group of their own, led by the first.
     #[serde(default)]
     pub own_group: bool,
+    /// The events to count, and the series that each adds to.
     pub count: Vec<Term>,
 }
 
+impl Source {
+    /// The value of the `source` label: the first PMU name. A checked profile always has one.
+    pub fn label(&self) -> &str {
+        self.pmu.first().map_or("", String::as_str)
+    }
+
+    /// Whether it counts on this PMU.
+    pub fn uses(&self, pmu: &Pmu) -> bool {
+        self.pmu.iter().any(|name| pmu.answers_to(name))
+    }
+
+    /// The name in `measurements.enable` that lets this source of `measurement` multiplex.
+    pub fn opt_in_name<'a>(&'a self, measurement: &'a str) -> &'a str {
+        self.opt_in.as_deref().unwrap_or(measurement)
+    }
+}
+
+/// What each entry of a PMU's `cpumask` stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -157,35 +193,40 @@ pub enum Scope {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Term {
-    /// Fields or an alias, as between perf's slashes. `elapsed` is the time counted, in seconds.
+    /// The fields or the alias, as between perf's slashes. `elapsed` is the time counted, in
+    /// seconds.
     pub event: Event,
-    /// Negative only for top-down categories that the hardware gives as a difference.
+    /// The weight of one count. It is negative only for top-down categories that the hardware gives
+    /// as a difference.
     #[serde(default = "one")]
     pub times: f64,
+    /// A further weight that depends on the machine.
     pub scale: Option<Scale>,
-    /// Programmable counters that it occupies: 0 on a fixed counter, 2 for AMD's FLOPs.
+    /// The programmable counters that it occupies: 0 on a fixed counter, and 2 for AMD's FLOPs.
     #[serde(default = "one")]
     pub counters: u8,
-    /// By Prometheus name. By default the measurement's first.
-    #[serde(default, deserialize_with = "family")]
+    /// The family to add to, by its Prometheus name. By default it is the measurement's first.
+    #[serde(default, deserialize_with = "family_by_name")]
     pub into: Option<Family>,
-    /// `{unit}` in a value stands for the PMU's number.
+    /// The series' own labels. `{unit}` in a value stands for the PMU's number.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
 }
 
 impl Term {
+    /// Whether it stands for the time counted, and so needs no counter.
     pub fn is_elapsed(&self) -> bool {
         self.event.word() == Some("elapsed")
     }
 }
 
+/// Where the size of one count comes from, when the profile cannot know it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scale {
     /// The alias's `.scale` file, converted to joules or bytes.
     Kernel,
-    /// It ticks with the time-stamp counter; convert to seconds.
+    /// The event ticks with the time-stamp counter, and is converted to seconds.
     Tsc,
 }
 
@@ -193,8 +234,10 @@ fn one<T: From<u8>>() -> T {
     T::from(1)
 }
 
-fn family<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Family>, D::Error> {
+fn family_by_name<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Family>, D::Error> {
     let name = String::deserialize(input)?;
-    let unknown = || serde::de::Error::custom(format!("there is no metric {name:?}"));
-    Family::named(&name).map(Some).ok_or_else(unknown)
+    match Family::named(&name) {
+        Some(family) => Ok(Some(family)),
+        None => Err(serde::de::Error::custom(format!("there is no metric {name:?}"))),
+    }
 }

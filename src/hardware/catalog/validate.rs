@@ -9,39 +9,44 @@ use crate::model::measurement::{MEASUREMENTS, Measurement};
 /// The planner knows these labels' values itself.
 const PLANNED_LABELS: [&str; 5] = ["socket", "l3", "cpu", "source", "pmu"];
 
-pub fn profile(profile: &Profile) -> Result<()> {
+/// Checks every source of a profile, and names the first that breaks a rule.
+pub fn check_profile(profile: &Profile) -> Result<()> {
     for (name, sources) in &profile.measurements {
         let Some(measurement) = MEASUREMENTS.iter().find(|known| known.name == name) else {
             let known: Vec<&str> = MEASUREMENTS.iter().map(|known| known.name).collect();
             bail!("unknown measurement {name:?}; expected one of {}", known.join(", "));
         };
-        for (index, candidate) in sources.iter().enumerate() {
-            source(measurement, candidate)
+        for (index, source) in sources.iter().enumerate() {
+            check_source(measurement, source)
                 .with_context(|| format!("{name}, source {}", index + 1))?;
         }
     }
     Ok(())
 }
 
-fn source(measurement: &Measurement, source: &Source) -> Result<()> {
+fn check_source(measurement: &Measurement, source: &Source) -> Result<()> {
     ensure!(!source.pmu.is_empty(), "pmu names no PMU");
     ensure!(!source.count.is_empty(), "count lists no event");
     ensure!(!source.document.is_empty(), "document must say where the encodings come from");
-    for (index, counted) in source.count.iter().enumerate() {
-        let repeats = |earlier: &Term| {
-            let family = |term: &Term| term.into.unwrap_or(measurement.families[0]);
-            (&earlier.event, family(earlier), &earlier.labels)
-                == (&counted.event, family(counted), &counted.labels)
-        };
-        ensure!(!source.count[..index].iter().any(repeats), "{} is counted twice", counted.event);
-        ensure!(counted.times >= 0.0 || source.own_group, "a negative times needs own_group");
-        term(measurement, counted).with_context(|| counted.event.to_string())?;
+    for (index, term) in source.count.iter().enumerate() {
+        for earlier in &source.count[..index] {
+            let same_series = family_of(earlier, measurement) == family_of(term, measurement)
+                && earlier.labels == term.labels;
+            ensure!(!same_series || earlier.event != term.event, "{} is counted twice", term.event);
+        }
+        // A difference is only right if its events count at the same time.
+        ensure!(term.times >= 0.0 || source.own_group, "a negative times needs own_group");
+        check_term(measurement, term).with_context(|| term.event.to_string())?;
     }
     Ok(())
 }
 
-fn term(measurement: &Measurement, term: &Term) -> Result<()> {
-    let family = term.into.unwrap_or(measurement.families[0]);
+fn family_of(term: &Term, measurement: &Measurement) -> Family {
+    term.into.unwrap_or(measurement.families[0])
+}
+
+fn check_term(measurement: &Measurement, term: &Term) -> Result<()> {
+    let family = family_of(term, measurement);
     let metric = family.describe();
     ensure!(measurement.families.contains(&family), "it cannot count into {}", metric.name);
     ensure!(

@@ -1,12 +1,12 @@
 //! The chips that a code object can be built for, by the `EF_AMDGPU_MACH` values of LLVM's `ELF.h`.
 
-/// Targets whose kernel descriptors mean the same, oldest first.
+/// A set of targets whose kernel descriptors mean the same. They are ordered from old to new.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Generation {
-    /// Up to gfx8.
+    /// This covers gfx6 to gfx8.
     Gfx6,
     Gfx9,
-    /// With gfx942 and gfx950.
+    /// This covers gfx90a, gfx94x and gfx950.
     Gfx90a,
     Gfx10,
     Gfx11,
@@ -16,6 +16,7 @@ pub enum Generation {
 
 use Generation::*;
 
+/// Each generation's targets, by `EF_AMDGPU_MACH` value and name.
 #[rustfmt::skip]
 const TARGETS: &[(Generation, &[(u8, &str)])] = &[
     (Gfx6, &[
@@ -46,7 +47,7 @@ const TARGETS: &[(Generation, &[(u8, &str)])] = &[
     (Gfx125, &[(0x49, "gfx1250"), (0x5a, "gfx1251"), (0x5b, "gfx12-5-generic")]),
 ];
 
-/// How the names begin of the chips that run each generic target.
+/// Each generic target, with the beginnings of the names of the chips that run it.
 const GENERIC_TARGETS: &[(&str, &[&str])] = &[
     ("gfx9-generic", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
     ("gfx9-4-generic", &["gfx942", "gfx950"]),
@@ -57,6 +58,7 @@ const GENERIC_TARGETS: &[(&str, &[&str])] = &[
     ("gfx12-5-generic", &["gfx125"]),
 ];
 
+/// The chip, or the generic family of chips, that a code object is built for.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub name: &'static str,
@@ -64,17 +66,25 @@ pub struct Target {
 }
 
 impl Target {
+    /// Returns the target with this `EF_AMDGPU_MACH` value, if it is a known one.
     pub fn of(machine: u8) -> Option<Target> {
-        TARGETS.iter().find_map(|&(generation, targets)| {
-            let &(_, name) = targets.iter().find(|(number, _)| *number == machine)?;
-            Some(Target { name, generation })
-        })
+        for &(generation, targets) in TARGETS {
+            for &(number, name) in targets {
+                if number == machine {
+                    return Some(Target { name, generation });
+                }
+            }
+        }
+        None
     }
 
+    /// Whether code for this target runs on a chip, such as `gfx942`.
     pub fn runs_on(self, chip: &str) -> bool {
-        match GENERIC_TARGETS.iter().find(|(generic, _)| *generic == self.name) {
-            Some((_, chips)) => chips.iter().any(|start| chip.starts_with(start)),
-            None => chip == self.name,
+        for &(generic, prefixes) in GENERIC_TARGETS {
+            if generic == self.name {
+                return prefixes.iter().any(|prefix| chip.starts_with(prefix));
+            }
         }
+        chip == self.name
     }
 }

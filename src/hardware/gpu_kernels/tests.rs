@@ -5,29 +5,62 @@ use proptest::prelude::*;
 
 use super::*;
 
-/// A relocatable object with the one kernel `k`.
+const SHT_PROGBITS: u32 = 1;
+const SHT_SYMTAB: u32 = 2;
+const SHT_STRTAB: u32 = 3;
+
+/// Builds a relocatable object with the one kernel `k`.
 fn code_object(machine: u8, descriptor: [u8; 64]) -> Vec<u8> {
-    let pack = |fields: &[(u64, usize)]| -> Vec<u8> {
-        fields.iter().flat_map(|(value, width)| value.to_le_bytes()[..*width].to_vec()).collect()
-    };
-    let section = |kind, offset, size, link, entry| {
-        let place = [(0, 4), (kind, 4), (0, 8), (0, 8), (offset, 8), (size, 8)];
-        pack(&[&place[..], &[(link, 4), (0, 4), (1, 8), (entry, 8)]].concat())
-    };
-    [
-        b"\x7fELF\x02\x01\x01\x40\x03\0\0\0\0\0\0\0".to_vec(),
-        pack(&[(1, 2), (224, 2), (1, 4), (0, 8), (0, 8), (184, 8), (machine.into(), 4)]),
-        pack(&[(64, 2), (0, 2), (0, 2), (64, 2), (4, 2), (3, 2)]),
-        descriptor.to_vec(),
-        vec![0; 24],
-        pack(&[(1, 4), (0x11, 2), (1, 2), (0, 8), (64, 8)]),
-        b"\0k.kd\0\0\0".to_vec(),
-        vec![0; 64],
-        section(1, 64, 64, 0, 0),
-        section(2, 128, 48, 3, 24),
-        section(3, 176, 8, 0, 0),
-    ]
-    .concat()
+    let mut file = elf_header(machine);
+    file.extend(descriptor); // at byte 64
+    file.extend([0; 24]); // at byte 128, the null symbol
+    file.extend(descriptor_symbol());
+    file.extend(b"\0k.kd\0\0\0"); // at byte 176
+    file.extend([0; 64]); // at byte 184, the null section's header
+    file.extend(section_header(SHT_PROGBITS, 64, 64));
+    file.extend(section_header(SHT_SYMTAB, 128, 48));
+    file.extend(section_header(SHT_STRTAB, 176, 8));
+    file
+}
+
+fn elf_header(machine: u8) -> Vec<u8> {
+    let mut header = b"\x7fELF\x02\x01\x01\x40\x03\0\0\0\0\0\0\0".to_vec();
+    header.extend(1u16.to_le_bytes()); // e_type: relocatable
+    header.extend(224u16.to_le_bytes()); // e_machine: AMD GPU
+    header.extend(1u32.to_le_bytes()); // e_version
+    header.extend([0; 16]); // e_entry and e_phoff
+    header.extend(184u64.to_le_bytes()); // e_shoff
+    header.extend(u32::from(machine).to_le_bytes()); // e_flags
+    header.extend(64u16.to_le_bytes()); // e_ehsize
+    header.extend([0; 4]); // e_phentsize and e_phnum
+    header.extend(64u16.to_le_bytes()); // e_shentsize
+    header.extend(4u16.to_le_bytes()); // e_shnum
+    header.extend(3u16.to_le_bytes()); // e_shstrndx
+    header
+}
+
+fn descriptor_symbol() -> Vec<u8> {
+    let mut symbol = 1u32.to_le_bytes().to_vec(); // st_name
+    symbol.extend([0x11, 0]); // st_info: a global object; st_other
+    symbol.extend(1u16.to_le_bytes()); // st_shndx
+    symbol.extend(0u64.to_le_bytes()); // st_value
+    symbol.extend(64u64.to_le_bytes()); // st_size
+    symbol
+}
+
+fn section_header(kind: u32, offset: u64, size: u64) -> Vec<u8> {
+    // A symbol table names the section of its strings, and the size of a symbol.
+    let (link, entry_size) = if kind == SHT_SYMTAB { (3u32, 24u64) } else { (0, 0) };
+    let mut header = vec![0; 4]; // sh_name
+    header.extend(kind.to_le_bytes());
+    header.extend([0; 16]); // sh_flags and sh_addr
+    header.extend(offset.to_le_bytes());
+    header.extend(size.to_le_bytes());
+    header.extend(link.to_le_bytes());
+    header.extend([0; 4]); // sh_info
+    header.extend(1u64.to_le_bytes()); // sh_addralign
+    header.extend(entry_size.to_le_bytes());
+    header
 }
 
 fn decode(bytes: &[u8]) -> Result<CodeObject> {
@@ -62,7 +95,9 @@ proptest! {
     #[test]
     fn no_bytes_panic(damage in vec((0..440usize, any::<u8>()), 1..8), junk: Vec<u8>) {
         let mut bytes = code_object(0x41, [0xff; 64]);
-        damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+        for (offset, byte) in damage {
+            bytes[offset] = byte;
+        }
         let _ = decode(&bytes);
         let _ = decode(&[&bytes[..64], &junk].concat());
         let _ = decode(&junk);
