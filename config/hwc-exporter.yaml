@@ -22,6 +22,8 @@ otlp:
   # cert_file: /etc/hwc-exporter/client.pem
   # key_file: /etc/hwc-exporter/client.key
   # resource_attributes: {deployment.environment.name: production}
+  # An HTTP proxy to tunnel through. HTTP_PROXY and the like are ignored.
+  # proxy: http://proxy.example.org:3128
 
 log:
   level: info # error, warn, info or debug

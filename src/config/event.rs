@@ -1,4 +1,4 @@
-//! perf's event syntax: `event=0x04,umask=0x01`, `cas_count_read`, `amd_l3/event=0x04/`.
+//! Parses perf's event syntax: `event=0x04,umask=0x01`, `cas_count_read`, `amd_l3/event=0x04/`.
 
 use std::fmt;
 
@@ -8,11 +8,12 @@ use serde::Deserialize;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Event {
+    /// Each field's name and value, in order. An alias or a flag has no value.
     pub fields: Vec<(String, Option<u64>)>,
 }
 
 impl Event {
-    /// The event's only word, if it is an alias or a file source's meter.
+    /// Returns the event's only word, if it is an alias or a file source's meter.
     pub fn word(&self) -> Option<&str> {
         match self.fields.as_slice() {
             [(word, None)] => Some(word),
@@ -21,7 +22,7 @@ impl Event {
     }
 }
 
-/// Hexadecimal after `0x`, else decimal, as perf reads them.
+/// Parses a number as perf does: hexadecimal after `0x`, and otherwise decimal.
 pub fn parse_number(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     match text.strip_prefix("0x") {
@@ -41,10 +42,7 @@ impl TryFrom<String> for Event {
         let mut fields: Vec<(String, Option<u64>)> = Vec::new();
         for field in text.split(',') {
             let (name, value) = match field.split_once('=') {
-                Some((name, value)) => {
-                    let not_a_number = || format!("{value:?} is not a number such as 4 or 0x1f");
-                    (name.trim(), Some(parse_number(value).ok_or_else(not_a_number)?))
-                }
+                Some((name, value)) => (name.trim(), Some(parse_field_value(value)?)),
                 None => (field.trim(), None),
             };
             if !is_word(name) {
@@ -61,13 +59,22 @@ impl TryFrom<String> for Event {
     }
 }
 
+fn parse_field_value(text: &str) -> Result<u64, String> {
+    parse_number(text).ok_or_else(|| format!("{text:?} is not a number such as 4 or 0x1f"))
+}
+
 impl fmt::Display for Event {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let fields = self.fields.iter().map(|(name, value)| match value {
-            Some(value) => format!("{name}={value:#04x}"),
-            None => name.clone(),
-        });
-        out.write_str(&fields.collect::<Vec<_>>().join(","))
+        for (index, (name, value)) in self.fields.iter().enumerate() {
+            if index > 0 {
+                out.write_str(",")?;
+            }
+            match value {
+                Some(value) => write!(out, "{name}={value:#04x}")?,
+                None => out.write_str(name)?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -75,7 +82,9 @@ impl fmt::Display for Event {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CustomEvent {
+    /// The PMU's name, without the `_*` that stands for all of its units.
     pub pmu: String,
+    /// The event's label: its `name=`, or else its fields as they were written.
     pub name: String,
     pub event: Event,
 }
@@ -97,14 +106,19 @@ impl TryFrom<String> for CustomEvent {
                 ));
             }
         };
-        let (names, fields): (Vec<&str>, Vec<&str>) =
-            inside.split(',').map(str::trim).partition(|field| field.starts_with("name="));
+        let mut given_name = None;
+        let mut fields = Vec::new();
+        for field in inside.split(',').map(str::trim) {
+            match field.strip_prefix("name=") {
+                Some(_) if given_name.is_some() => {
+                    return Err(format!("{text:?} gives name twice"));
+                }
+                Some(name) => given_name = Some(name.trim_matches(['\'', '"'])),
+                None => fields.push(field),
+            }
+        }
         let fields = fields.join(",");
-        let name = match names[..] {
-            [] => &fields,
-            [name] => name["name=".len()..].trim_matches(['\'', '"']),
-            _ => return Err(format!("{text:?} gives name twice")),
-        };
+        let name = given_name.unwrap_or(&fields);
         if name.is_empty() {
             return Err(format!("{text:?} has an empty name"));
         }

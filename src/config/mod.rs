@@ -1,4 +1,4 @@
-//! The config file. Every key is optional; `config/hwc-exporter.yaml` shows them all.
+//! The config file, as plain data. Every key is optional; `config/hwc-exporter.yaml` shows them all.
 
 pub mod address;
 pub mod event;
@@ -8,6 +8,7 @@ pub mod web;
 pub mod workloads;
 pub mod yaml;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,10 +20,12 @@ use serde::{Deserialize, Deserializer};
 use crate::config::event::CustomEvent;
 pub use workloads::Follow;
 
-const INTERVALS: std::ops::RangeInclusive<Duration> =
+/// The shortest and the longest that any interval or timeout may be.
+const INTERVALS: RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
 const MAX_CUSTOM_EVENTS: usize = 256;
 
+/// All settings of the agent: the config file, with flags and variables laid over it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
@@ -40,30 +43,34 @@ pub struct Config {
     pub sampling: Sampling,
     #[serde(deserialize_with = "yaml::or_default")]
     pub measurements: Measurements,
-    #[serde(deserialize_with = "custom_events")]
+    #[serde(deserialize_with = "deserialize_events")]
     pub events: Vec<CustomEvent>,
     #[serde(deserialize_with = "yaml::or_default")]
     pub workloads: workloads::Settings,
-    /// Only ever a flag or variable, so that no file left behind can turn real numbers into these.
+    /// The machine to simulate. Only a flag or variable sets it, so that a forgotten file cannot
+    /// replace real numbers with simulated ones.
     #[serde(skip)]
     pub simulate: Option<String>,
-    /// Where this was read from.
+    /// The file that these settings were read from.
     #[serde(skip)]
     pub file: Option<PathBuf>,
 }
 
 impl Config {
+    /// Reads and checks a config file.
     pub fn load(path: &Path) -> Result<Config> {
         // A file of nothing but comments is a null document.
         let config = yaml::load::<Option<Config>>(path)?.unwrap_or_default();
         Ok(Config { file: Some(path.to_owned()), ..config })
     }
 
+    /// Returns the folder for the ledger, pause holds and the control socket.
     pub fn state_dir(&self) -> &Path {
         self.state_dir.as_deref().unwrap_or(Path::new("/var/lib/hwc-exporter"))
     }
 }
 
+/// The `log` section.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Log {
@@ -71,6 +78,7 @@ pub struct Log {
     pub format: LogFormat,
 }
 
+/// The least severe messages that are logged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
@@ -81,6 +89,7 @@ pub enum LogLevel {
     Debug,
 }
 
+/// How each line of the log is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
@@ -91,14 +100,15 @@ pub enum LogFormat {
     Json,
 }
 
+/// The `path` section: where the kernel's file systems and the site's profiles are.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Paths {
     pub sysfs: PathBuf,
     pub procfs: PathBuf,
-    /// By default `fs/cgroup` under `sysfs`.
+    /// The default is `fs/cgroup` under `sysfs`.
     pub cgroupfs: Option<PathBuf>,
-    /// By default `/etc/hwc-exporter/profiles`, which need not exist.
+    /// The default is `/etc/hwc-exporter/profiles`, which need not exist.
     pub profiles: Option<PathBuf>,
 }
 
@@ -108,6 +118,7 @@ impl Default for Paths {
     }
 }
 
+/// How finely the figures of cores are exported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Detail {
@@ -117,13 +128,14 @@ pub enum Detail {
     Cpu,
 }
 
+/// The `sampling` section: how often counters are read, and by which threads.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sampling {
-    #[serde(deserialize_with = "interval")]
+    #[serde(deserialize_with = "deserialize_interval")]
     pub interval: Duration,
     pub readers: Readers,
-    /// Read `isolated` and `nohz_full` CPUs from another CPU, which interrupts them.
+    /// Whether `isolated` and `nohz_full` CPUs are read from another CPU, which interrupts them.
     pub read_isolated_cpus: bool,
 }
 
@@ -134,6 +146,7 @@ impl Default for Sampling {
     }
 }
 
+/// Whether each CPU has a reader thread pinned to it, or a single thread reads them all.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Readers {
@@ -141,10 +154,11 @@ pub enum Readers {
     Single,
 }
 
+/// The `measurements` section. Each name keeps its place in the file, for errors.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Measurements {
-    /// What to count even though it has to multiplex.
+    /// The measurements to count even though counters then have to multiplex.
     #[serde(deserialize_with = "yaml::or_default")]
     pub enable: Vec<serde_saphyr::Spanned<String>>,
     #[serde(deserialize_with = "yaml::or_default")]
@@ -152,16 +166,18 @@ pub struct Measurements {
 }
 
 impl Measurements {
+    /// Returns whether `enable` lists the measurement `name`.
     pub fn enables(&self, name: &str) -> bool {
         self.enable.iter().any(|entry| entry.value == name)
     }
 
+    /// Returns whether `disable` lists the measurement `name`.
     pub fn disables(&self, name: &str) -> bool {
         self.disable.iter().any(|entry| entry.value == name)
     }
 }
 
-fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+fn deserialize_interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let interval = yaml::duration(input)?;
     if !INTERVALS.contains(&interval) {
         return Err(D::Error::custom("the interval must be from 100ms to 24h"));
@@ -169,7 +185,7 @@ fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     Ok(interval)
 }
 
-fn custom_events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<CustomEvent>, D::Error> {
+fn deserialize_events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<CustomEvent>, D::Error> {
     let events: Vec<CustomEvent> = yaml::or_default(input)?;
     if events.len() > MAX_CUSTOM_EVENTS {
         return Err(D::Error::custom(format!("at most {MAX_CUSTOM_EVENTS} events can be given")));
@@ -194,19 +210,20 @@ mod tests {
         assert_eq!(yaml::parse::<Config>(EXAMPLE).unwrap(), Config::default());
     }
 
+    /// Takes the `#` off a line that is a commented-out key or list entry, and leaves prose alone.
+    fn uncomment(line: &str) -> String {
+        let Some(comment) = line.trim_start().strip_prefix("# ") else { return line.to_owned() };
+        let first_word = comment.split(' ').next().unwrap();
+        let is_key = first_word.ends_with(':') && !comment.contains(". ");
+        if is_key || first_word == "-" { line.replacen("# ", "", 1) } else { line.to_owned() }
+    }
+
     #[test]
     fn the_examples_in_its_comments_load_too() {
-        let is_example = |comment: &str| {
-            let first = comment.split(' ').next().unwrap();
-            first == "-" || (first.ends_with(':') && !comment.contains(". "))
-        };
-        let uncomment = |line: &str| match line.trim_start().strip_prefix("# ") {
-            Some(comment) if is_example(comment) => line.replacen("# ", "", 1),
-            _ => line.to_owned(),
-        };
         let text = EXAMPLE.lines().map(uncomment).collect::<Vec<_>>().join("\n");
         let config: Config = yaml::parse(&text).unwrap();
         assert_eq!(config.events[1].name, "branches");
+        assert!(config.otlp.proxy.is_some());
         assert!(config.path.profiles.is_some() && config.workloads.likwid_lock.is_some());
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hyper::http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -32,6 +32,8 @@ pub struct OtlpSettings {
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
     pub resource_attributes: BTreeMap<String, String>,
+    /// The URL of an HTTP proxy, which may hold a password. No variable sets this.
+    pub proxy: Option<Secret>,
 }
 
 impl Default for OtlpSettings {
@@ -48,6 +50,7 @@ impl Default for OtlpSettings {
             cert_file: None,
             key_file: None,
             resource_attributes: BTreeMap::new(),
+            proxy: None,
         }
     }
 }

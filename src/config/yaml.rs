@@ -11,36 +11,38 @@ use serde::{Deserialize, Deserializer};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-/// A text file of at most 1 MiB.
+/// Reads a text file of at most 1 MiB.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "{} is larger than 1 MiB", path.display());
-    // Honours a byte-order mark, so UTF-16 from Windows reads too.
+    // The decoder honours a byte-order mark, so UTF-16 from Windows reads too.
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
+/// Reads and parses a YAML file. An error names the file.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
+/// Parses YAML text. An error gives the line, but does not quote it.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
-    // Neither shows in an editor, and either would silently become part of a key or a label.
+    // These two characters are easy to miss, and would silently become part of a key or a label.
     for (line, number) in text.lines().zip(1..) {
         let content = line.split('#').next().unwrap_or_default();
         ensure!(!content.contains('\u{fffd}'), "line {number} is not UTF-8: save the file as that");
         ensure!(!content.contains('\u{a0}'), "line {number} has a no-break space: retype it");
     }
-    // No excerpts in errors: neighbouring lines may hold secrets, and errors reach the log.
+    // Errors get no excerpt, because they reach the log and nearby lines may hold secrets.
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
     })
 }
 
-/// For `deserialize_with`: a duration such as `500ms`, `10s` or `1m 30s`.
+/// Deserializes a duration such as `500ms`, `10s` or `1m 30s`.
 pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let text = String::deserialize(input)?;
     humantime::parse_duration(&text).map_err(|cause| {
@@ -48,7 +50,8 @@ pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Erro
     })
 }
 
-/// For `deserialize_with`: a section or list whose entries are all commented out is no mistake.
+/// Deserializes null as the default, since that is what a section or list becomes when all of its
+/// entries are commented out.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
 ) -> Result<T, D::Error> {

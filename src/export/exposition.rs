@@ -1,70 +1,112 @@
-//! A snapshot in Prometheus's two text formats.
+//! Writes a snapshot in Prometheus's two text formats.
 
-use crate::model::{Histogram, Kind, Snapshot, Value};
+use std::fmt;
+use std::sync::Arc;
 
-const USUAL_LINE_BYTES: usize = 128;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{
+    DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text, text,
+};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+use crate::model::{Histogram, Kind, Sample, Snapshot, Value};
+
+const ALL_KINDS: &[Kind] = &[Kind::Counter, Kind::Gauge, Kind::Histogram];
+
+/// A text format that scrapers read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
+    /// Prometheus's own format, version 0.0.4.
     Classic,
     OpenMetrics,
 }
 
 impl Format {
+    /// Returns the `Content-Type` of a page in this format.
     pub fn content_type(self) -> &'static str {
         match self {
-            Format::Classic => "text/plain; version=0.0.4; charset=utf-8",
+            Format::Classic => prometheus_text::CONTENT_TYPE,
             Format::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
         }
     }
 
-    pub fn encode(self, snapshot: &Snapshot) -> String {
-        let series: usize = snapshot.families().map(|(_, samples)| samples.len() + 2).sum();
-        let mut page = String::with_capacity(series * USUAL_LINE_BYTES);
-        for (family, samples) in snapshot.families() {
-            let about = family.describe();
-            let (name, kind) = match (about.kind, self) {
-                (Kind::Counter, Format::Classic) => (about.name, "counter"),
-                (Kind::Counter, _) => (about.name.trim_end_matches("_total"), "counter"),
-                (Kind::Gauge, _) => (about.name, "gauge"),
-                (Kind::Histogram, _) => (about.name, "histogram"),
-            };
-            page.extend(["# HELP ", name, " ", about.help, "\n# TYPE ", name, " ", kind, "\n"]);
-            for sample in samples {
-                let labels = sample.series.label_text();
-                match &sample.value {
-                    Value::Gauge(value) | Value::Total { value, .. } => {
-                        write_line(&mut page, [about.name, "{", labels, "} "], *value);
-                    }
-                    Value::Histogram { histogram, .. } => {
-                        write_histogram(&mut page, name, labels, histogram);
-                    }
-                }
-            }
-        }
-        if self == Format::OpenMetrics {
-            page += "# EOF\n";
-        }
+    /// Writes every series of `snapshot` in this format.
+    pub fn encode(self, snapshot: &Arc<Snapshot>) -> String {
+        let mut page = String::new();
+        let written = match self {
+            Format::Classic => write_classic(&mut page, snapshot),
+            Format::OpenMetrics => text::encode(&mut page, &registry(snapshot, ALL_KINDS)),
+        };
+        written.expect("writing to memory cannot fail");
         page
     }
 }
 
-fn write_histogram(page: &mut String, name: &str, labels: &str, histogram: &Histogram) {
-    let bounds = histogram.bounds.iter().map(|bound| format!("{bound:?}"));
-    let mut count = 0.0;
-    for (bound, observed) in bounds.chain(["+Inf".to_owned()]).zip(&histogram.counts) {
-        count += *observed as f64;
-        write_line(page, [name, "_bucket{", labels, ",le=\"", &bound, "\"} "], count);
-    }
-    write_line(page, [name, "_sum{", labels, "} "], histogram.sum);
-    write_line(page, [name, "_count{", labels, "} "], count);
+/// Returns the page that a plain scrape of `snapshot` gets.
+pub fn classic_text(snapshot: &Snapshot) -> String {
+    Format::Classic.encode(&Arc::new(snapshot.clone()))
 }
 
-fn write_line<const N: usize>(page: &mut String, series: [&str; N], value: f64) {
-    page.extend(series);
-    let mut digits = zmij::Buffer::new();
-    let digits = digits.format(value);
-    page.extend([digits.strip_suffix(".0").unwrap_or(digits), "\n"]);
+fn write_classic(page: &mut String, snapshot: &Arc<Snapshot>) -> fmt::Result {
+    prometheus_text::encode(page, &registry(snapshot, &[Kind::Counter, Kind::Gauge]))?;
+    // The classic encoder would spell `le="10.0"` as `le="10"`, which many back ends store as
+    // another series. A histogram in OpenMetrics is valid classic text too.
+    text::encode_registry(page, &registry(snapshot, &[Kind::Histogram]))
+}
+
+fn registry(snapshot: &Arc<Snapshot>, kinds: &'static [Kind]) -> Registry {
+    let collector = SnapshotCollector { snapshot: Arc::clone(snapshot), kinds };
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(collector));
+    registry
+}
+
+/// Hands a snapshot's families of the given kinds to prometheus-client's encoders.
+#[derive(Debug)]
+struct SnapshotCollector {
+    snapshot: Arc<Snapshot>,
+    kinds: &'static [Kind],
+}
+
+impl Collector for SnapshotCollector {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (family, samples) in self.snapshot.families() {
+            let about = family.describe();
+            if !self.kinds.contains(&about.kind) {
+                continue;
+            }
+            let (name, metric_type) = match about.kind {
+                // The encoders add `_total` back where their format wants it.
+                Kind::Counter => (about.name.trim_end_matches("_total"), MetricType::Counter),
+                Kind::Gauge => (about.name, MetricType::Gauge),
+                Kind::Histogram => (about.name, MetricType::Histogram),
+            };
+            let mut family = encoder.encode_descriptor(name, about.help, None, metric_type)?;
+            for sample in samples {
+                encode_sample(&mut family, about.kind, sample)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn encode_sample(family: &mut MetricEncoder, kind: Kind, sample: &Sample) -> fmt::Result {
+    let mut series = family.encode_family(&sample.series.labels)?;
+    match &sample.value {
+        Value::Histogram { histogram, .. } => encode_histogram(&mut series, histogram),
+        Value::Gauge(value) | Value::Total { value, .. } if kind == Kind::Counter => {
+            series.encode_counter::<NoLabelSet, f64, f64>(value, None)
+        }
+        Value::Gauge(value) | Value::Total { value, .. } => series.encode_gauge(value),
+    }
+}
+
+fn encode_histogram(series: &mut MetricEncoder, histogram: &Histogram) -> fmt::Result {
+    let upper_bounds = histogram.bounds.iter().copied().chain([f64::INFINITY]);
+    let buckets: Vec<(f64, u64)> = upper_bounds.zip(histogram.counts.iter().copied()).collect();
+    let count = histogram.counts.iter().sum();
+    series.encode_histogram::<NoLabelSet>(histogram.sum, count, &buckets, None)
 }
 
 #[cfg(test)]
@@ -76,64 +118,73 @@ mod tests {
     use super::*;
     use crate::model::{Family, Series};
 
-    #[test]
-    fn both_formats_hold_every_kind_and_keep_labels_as_text() {
-        let (mut snapshot, since) = (Snapshot::new(UNIX_EPOCH), UNIX_EPOCH);
-        let mut push =
-            |family, labels: &[_], value| snapshot.push(&Series::new(family, labels), value);
-        push(
-            Family::Instructions,
-            &[("socket", "0")],
-            Value::Total { value: 9007199254740991.0, since },
-        );
-        push(Family::Instructions, &[("socket", "1")], Value::Total { value: 3e19, since });
-        push(Family::Power, &[("socket", "0")], Value::Gauge(0.25));
-        push(Family::BuildInfo, &[("version", "a\"} 2\n\\")], Value::Gauge(1.0));
-        let histogram =
-            Box::new(Histogram { bounds: &[10.0, 20.0], counts: vec![1, 0, 2], sum: 65.5 });
-        push(Family::PowerBursts, &[("socket", "0")], Value::Histogram { histogram, since });
-        let page = |format: Format| {
-            let page = format.encode(&snapshot);
-            page.split_inclusive('\n')
-                .filter(|line| !line.starts_with("# HELP"))
-                .collect::<String>()
-        };
-        expect![[r##"
-            # TYPE hwc_cpu_instructions_total counter
-            hwc_cpu_instructions_total{socket="0"} 9007199254740991
-            hwc_cpu_instructions_total{socket="1"} 3e+19
-            # TYPE hwc_power_watts gauge
-            hwc_power_watts{socket="0"} 0.25
-            # TYPE hwc_package_power_burst_watts histogram
-            hwc_package_power_burst_watts_bucket{socket="0",le="10.0"} 1
-            hwc_package_power_burst_watts_bucket{socket="0",le="20.0"} 1
-            hwc_package_power_burst_watts_bucket{socket="0",le="+Inf"} 3
-            hwc_package_power_burst_watts_sum{socket="0"} 65.5
-            hwc_package_power_burst_watts_count{socket="0"} 3
-            # TYPE hwc_build_info gauge
-            hwc_build_info{version="a\"} 2\n\\"} 1
-        "##]]
-        .assert_eq(&page(Format::Classic));
-        expect![[r##"
-            # TYPE hwc_cpu_instructions counter
-            hwc_cpu_instructions_total{socket="0"} 9007199254740991
-            hwc_cpu_instructions_total{socket="1"} 3e+19
-            # TYPE hwc_power_watts gauge
-            hwc_power_watts{socket="0"} 0.25
-            # TYPE hwc_package_power_burst_watts histogram
-            hwc_package_power_burst_watts_bucket{socket="0",le="10.0"} 1
-            hwc_package_power_burst_watts_bucket{socket="0",le="20.0"} 1
-            hwc_package_power_burst_watts_bucket{socket="0",le="+Inf"} 3
-            hwc_package_power_burst_watts_sum{socket="0"} 65.5
-            hwc_package_power_burst_watts_count{socket="0"} 3
-            # TYPE hwc_build_info gauge
-            hwc_build_info{version="a\"} 2\n\\"} 1
-            # EOF
-        "##]]
-        .assert_eq(&page(Format::OpenMetrics));
+    fn total(value: f64) -> Value {
+        Value::Total { value, since: UNIX_EPOCH }
     }
 
-    /// Help is written as it is.
+    fn snapshot_of_every_kind() -> Arc<Snapshot> {
+        let histogram =
+            Box::new(Histogram { bounds: &[10.0, 20.0], counts: vec![1, 0, 2], sum: 65.5 });
+        let mut snapshot = Snapshot::new(UNIX_EPOCH);
+        for (family, label, value) in [
+            (Family::Instructions, ("socket", "0"), total(9007199254740991.0)),
+            (Family::Instructions, ("socket", "1"), total(3e19)),
+            (Family::Power, ("socket", "0"), Value::Gauge(0.25)),
+            (Family::BuildInfo, ("version", "a\"} 2\n\\"), Value::Gauge(1.0)),
+            (
+                Family::PowerBursts,
+                ("socket", "0"),
+                Value::Histogram { histogram, since: UNIX_EPOCH },
+            ),
+        ] {
+            snapshot.push(&Series::new(family, &[label]), value);
+        }
+        Arc::new(snapshot)
+    }
+
+    fn page_without_help(format: Format) -> String {
+        let page = format.encode(&snapshot_of_every_kind());
+        page.split_inclusive('\n').filter(|line| !line.starts_with("# HELP")).collect()
+    }
+
+    #[test]
+    fn both_formats_hold_every_kind_and_keep_labels_as_text() {
+        expect![[r##"
+            # TYPE hwc_cpu_instructions_total counter
+            hwc_cpu_instructions_total{socket="0"} 9007199254740991.0
+            hwc_cpu_instructions_total{socket="1"} 30000000000000000000.0
+            # TYPE hwc_power_watts gauge
+            hwc_power_watts{socket="0"} 0.25
+            # TYPE hwc_build_info gauge
+            hwc_build_info{version="a\"} 2\n\\"} 1.0
+            # TYPE hwc_package_power_burst_watts histogram
+            hwc_package_power_burst_watts_sum{socket="0"} 65.5
+            hwc_package_power_burst_watts_count{socket="0"} 3
+            hwc_package_power_burst_watts_bucket{le="10.0",socket="0"} 1
+            hwc_package_power_burst_watts_bucket{le="20.0",socket="0"} 1
+            hwc_package_power_burst_watts_bucket{le="+Inf",socket="0"} 3
+        "##]]
+        .assert_eq(&page_without_help(Format::Classic));
+        expect![[r##"
+            # TYPE hwc_cpu_instructions counter
+            hwc_cpu_instructions_total{socket="0"} 9007199254740991.0
+            hwc_cpu_instructions_total{socket="1"} 30000000000000000000.0
+            # TYPE hwc_power_watts gauge
+            hwc_power_watts{socket="0"} 0.25
+            # TYPE hwc_package_power_burst_watts histogram
+            hwc_package_power_burst_watts_sum{socket="0"} 65.5
+            hwc_package_power_burst_watts_count{socket="0"} 3
+            hwc_package_power_burst_watts_bucket{le="10.0",socket="0"} 1
+            hwc_package_power_burst_watts_bucket{le="20.0",socket="0"} 1
+            hwc_package_power_burst_watts_bucket{le="+Inf",socket="0"} 3
+            # TYPE hwc_build_info gauge
+            hwc_build_info{version="a\"} 2\n\\"} 1.0
+            # EOF
+        "##]]
+        .assert_eq(&page_without_help(Format::OpenMetrics));
+    }
+
+    /// prometheus-client does not escape help in OpenMetrics.
     #[test]
     fn no_help_needs_escaping() {
         assert!(

@@ -3,18 +3,21 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-const QUIET: Duration = Duration::from_secs(600);
+const LOG_INTERVAL: Duration = Duration::from_secs(600);
 
+/// Decides when one kind of warning may be logged again.
 #[derive(Default)]
-pub struct Throttle(Cell<Option<Instant>>);
+pub struct LogThrottle {
+    last_allowed: Cell<Option<Instant>>,
+}
 
-impl Throttle {
-    /// True the first time, and then once in ten minutes.
+impl LogThrottle {
+    /// Returns true the first time, and after that once in ten minutes.
     pub fn allows(&self) -> bool {
-        let due = self.0.get().is_none_or(|last| last.elapsed() >= QUIET);
-        if due {
-            self.0.set(Some(Instant::now()));
+        let is_due = self.last_allowed.get().is_none_or(|last| last.elapsed() >= LOG_INTERVAL);
+        if is_due {
+            self.last_allowed.set(Some(Instant::now()));
         }
-        due
+        is_due
     }
 }

@@ -2,3 +2,5 @@
 
 pub mod certificates;
 pub mod client;
+pub mod tls;
+pub mod url;

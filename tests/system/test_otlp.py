@@ -2,7 +2,11 @@
 
 import json
 import queue
+import select
+import socket
+import socketserver
 import ssl
+import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,12 +135,56 @@ def test_grpc_refusals_are_logged_without_secrets_and_pushes_resume(start_agent,
     variables = otlp(endpoint=receiver.address, protocol="grpc", insecure=True, headers="t=hidden")
     receiver.refusal = grpc.StatusCode.UNAUTHENTICATED
     agent = start_agent("--log.level", "debug", env=variables)
-    agent.wait_for("the refusal", lambda: "UNAUTHENTICATED" in agent.log())
+    agent.wait_for("the refusal", lambda: "answered Unauthenticated" in agent.log())
     receiver.dropped, receiver.refusal = 3, None
     agent.wait_for("the partial success", lambda: "dropped 3 points" in agent.log())
     receiver.dropped = 0
     agent.wait_for("the recovery", lambda: "OTLP pushes work again" in agent.log())
     assert "hidden" not in agent.log()
+
+
+class Tunnel(socketserver.StreamRequestHandler):
+    """One connection to a proxy that grants CONNECT to its server's `allowed` address alone."""
+
+    def handle(self):
+        request = self.rfile.readline().decode()
+        while self.rfile.readline().strip():
+            pass
+        if request != f"CONNECT {self.server.allowed} HTTP/1.1\r\n":
+            return
+        self.server.tunnels += 1
+        host, port = self.server.allowed.split(":")
+        with socket.create_connection((host, int(port))) as upstream:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other_end = {self.connection: upstream, upstream: self.connection}
+            while ready := select.select(list(other_end), [], [], 30)[0]:
+                data = ready[0].recv(65536)
+                if not data:
+                    return
+                other_end[ready[0]].sendall(data)
+
+
+@pytest.fixture
+def proxy():
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as server:
+        server.daemon_threads = True
+        server.allowed, server.tunnels = None, 0
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def test_grpc_with_tls_passes_through_a_proxy(start_agent, start_receiver, proxy, tmp_path):
+    ca = Authority(tmp_path)
+    cert, key = ca.issue("server")
+    receiver = start_receiver(grpc.ssl_server_credentials([(key.read_bytes(), cert.read_bytes())]))
+    proxy.allowed = receiver.address
+    config = tmp_path / "agent.yaml"
+    config.write_text(f"otlp: {{proxy: 'http://127.0.0.1:{proxy.server_address[1]}'}}")
+    variables = otlp(endpoint=receiver.address, protocol="grpc", certificate=ca.cert)
+    start_agent("--config", config, "--simulate", "granite-ridge", env=variables)
+    assert any(series[0] == "hwc_host_info" for series in as_prometheus(receiver.push()[0]))
+    assert proxy.tunnels > 0
 
 
 @pytest.fixture

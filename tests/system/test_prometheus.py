@@ -17,11 +17,8 @@ def bursts(tmp_path):
 
 
 def identities(samples):
-    """Each series' name and labels. The two formats spell a whole bucket bound differently."""
-    return {
-        (s.name, *sorted((k, float(v) if k == "le" else v) for k, v in s.labels.items() if v))
-        for s in samples
-    }
+    """Each series' name and labels, with bucket bounds as they are spelt."""
+    return {(s.name, *sorted((k, v) for k, v in s.labels.items() if v)) for s in samples}
 
 
 @pytest.mark.parametrize("machine", ["real", "granite-ridge", "sapphire-rapids", "turin-768"])

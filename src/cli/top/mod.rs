@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::config::Config;
-use crate::net::client::TlsFiles;
+use crate::net::tls::TlsFiles;
 use watch::Watch;
 
 /// The arguments of `top`.

@@ -1,7 +1,6 @@
-//! A snapshot as OTLP messages.
+//! Turns a snapshot into OTLP messages.
 
 use std::collections::BTreeMap;
-use std::iter;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
@@ -14,32 +13,51 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use crate::model::{Family, Kind, Sample, Snapshot, Value};
 
-/// Keeps a request well under the 4 MiB that gRPC servers take by default.
+/// This many points keep a request well under the 4 MiB that gRPC servers take by default.
 const MAX_POINTS: usize = 10_000;
 
-/// Every series, in as many requests as it takes. Each is built only when asked for.
+/// Some or all of one family's samples.
+struct Chunk<'a> {
+    family: Family,
+    samples: &'a [Sample],
+}
+
+/// Returns every series, in as many requests as it takes. Each is built only when it is asked for.
 pub fn requests<'a>(
     snapshot: &'a Snapshot,
     resource: &'a BTreeMap<String, String>,
 ) -> impl Iterator<Item = ExportMetricsServiceRequest> + 'a {
-    let mut chunks = snapshot
-        .families()
-        .flat_map(|(family, samples)| samples.chunks(MAX_POINTS).map(move |chunk| (family, chunk)))
-        .peekable();
-    iter::from_fn(move || {
-        let (mut metrics, mut room) = (Vec::new(), MAX_POINTS);
-        while let Some((family, samples)) = chunks.next_if(|(_, samples)| samples.len() <= room) {
-            room -= samples.len();
-            metrics.push(metric(family, samples, nanoseconds(snapshot.taken)));
+    let now = unix_nanoseconds(snapshot.taken);
+    batches(snapshot).into_iter().map(move |batch| request(&batch, resource, now))
+}
+
+/// Divides a snapshot into batches of at most `MAX_POINTS` samples.
+fn batches(snapshot: &Snapshot) -> Vec<Vec<Chunk<'_>>> {
+    let mut batches = Vec::new();
+    let mut batch = Vec::new();
+    let mut points = 0;
+    for (family, all_samples) in snapshot.families() {
+        for samples in all_samples.chunks(MAX_POINTS) {
+            if points + samples.len() > MAX_POINTS {
+                batches.push(std::mem::take(&mut batch));
+                points = 0;
+            }
+            batch.push(Chunk { family, samples });
+            points += samples.len();
         }
-        (!metrics.is_empty()).then(|| request(metrics, resource))
-    })
+    }
+    if !batch.is_empty() {
+        batches.push(batch);
+    }
+    batches
 }
 
 fn request(
-    metrics: Vec<Metric>,
+    batch: &[Chunk],
     resource: &BTreeMap<String, String>,
+    now: u64,
 ) -> ExportMetricsServiceRequest {
+    let metrics = batch.iter().map(|chunk| metric(chunk.family, chunk.samples, now)).collect();
     let scope = InstrumentationScope {
         name: "hwc-exporter".into(),
         version: env!("CARGO_PKG_VERSION").into(),
@@ -56,15 +74,17 @@ fn request(
 
 fn metric(family: Family, samples: &[Sample], now: u64) -> Metric {
     let about = family.describe();
-    let numbers = || samples.iter().filter_map(|sample| number(sample, now)).collect();
     let aggregation_temporality = AggregationTemporality::Cumulative.into();
     let data = match about.kind {
-        Kind::Gauge => Data::Gauge(Gauge { data_points: numbers() }),
-        Kind::Counter => {
-            Data::Sum(Sum { data_points: numbers(), aggregation_temporality, is_monotonic: true })
-        }
+        Kind::Gauge => Data::Gauge(Gauge { data_points: number_points(samples, now) }),
+        Kind::Counter => Data::Sum(Sum {
+            data_points: number_points(samples, now),
+            aggregation_temporality,
+            is_monotonic: true,
+        }),
         Kind::Histogram => {
-            let data_points = samples.iter().filter_map(|sample| histogram(sample, now)).collect();
+            let data_points =
+                samples.iter().filter_map(|sample| histogram_point(sample, now)).collect();
             Data::Histogram(Histogram { data_points, aggregation_temporality })
         }
     };
@@ -77,10 +97,14 @@ fn metric(family: Family, samples: &[Sample], now: u64) -> Metric {
     }
 }
 
-fn number(sample: &Sample, now: u64) -> Option<NumberDataPoint> {
+fn number_points(samples: &[Sample], now: u64) -> Vec<NumberDataPoint> {
+    samples.iter().filter_map(|sample| number_point(sample, now)).collect()
+}
+
+fn number_point(sample: &Sample, now: u64) -> Option<NumberDataPoint> {
     let (value, start_time_unix_nano) = match sample.value {
         Value::Gauge(value) => (value, 0),
-        Value::Total { value, since } => (value, start(since, now)),
+        Value::Total { value, since } => (value, start_time(since, now)),
         Value::Histogram { .. } => return None,
     };
     Some(NumberDataPoint {
@@ -92,11 +116,11 @@ fn number(sample: &Sample, now: u64) -> Option<NumberDataPoint> {
     })
 }
 
-fn histogram(sample: &Sample, now: u64) -> Option<HistogramDataPoint> {
+fn histogram_point(sample: &Sample, now: u64) -> Option<HistogramDataPoint> {
     let Value::Histogram { histogram, since } = &sample.value else { return None };
     Some(HistogramDataPoint {
         attributes: attributes(sample),
-        start_time_unix_nano: start(*since, now),
+        start_time_unix_nano: start_time(*since, now),
         time_unix_nano: now,
         count: histogram.counts.iter().sum(),
         sum: Some(histogram.sum),
@@ -106,12 +130,13 @@ fn histogram(sample: &Sample, now: u64) -> Option<HistogramDataPoint> {
     })
 }
 
-/// Back ends refuse a point that ends before it starts, as it would after the clock is set back.
-fn start(since: SystemTime, now: u64) -> u64 {
-    nanoseconds(since).min(now)
+/// Returns when a total began, but no later than `now`. Back ends refuse a point that ends before
+/// it starts, as it would after the clock is set back.
+fn start_time(since: SystemTime, now: u64) -> u64 {
+    unix_nanoseconds(since).min(now)
 }
 
-fn nanoseconds(time: SystemTime) -> u64 {
+fn unix_nanoseconds(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
@@ -138,17 +163,17 @@ mod tests {
     }
 
     fn data(snapshot: &Snapshot) -> Vec<Data> {
-        let metrics = |mut request: ExportMetricsServiceRequest| {
+        let mut data = Vec::new();
+        for mut request in requests(snapshot, &BTreeMap::new()) {
             assert!(request.encoded_len() < 4 << 20);
-            request.resource_metrics.remove(0).scope_metrics.remove(0).metrics
-        };
-        requests(snapshot, &BTreeMap::new())
-            .flat_map(metrics)
-            .filter_map(|metric| metric.data)
-            .collect()
+            for metric in request.resource_metrics.remove(0).scope_metrics.remove(0).metrics {
+                data.extend(metric.data);
+            }
+        }
+        data
     }
 
-    /// By the rules of OpenTelemetry's specification for Prometheus compatibility.
+    /// The translation follows OpenTelemetry's specification for Prometheus compatibility.
     #[test]
     fn otlp_names_translate_to_the_prometheus_names() {
         for about in Family::ALL.iter().map(|family| family.describe()) {
@@ -180,13 +205,15 @@ mod tests {
             let total = Value::Total { value: 1e19 + id as f64 * 4096.0, since: at(id) };
             snapshot.push(&Series::new(Family::WorkloadFlops, &labels), total);
         }
-        let points = data(&snapshot).into_iter().flat_map(|data| match data {
-            Data::Sum(Sum { data_points, aggregation_temporality: 2, is_monotonic: true }) => {
-                data_points
-            }
-            _ => panic!("not a cumulative counter"),
-        });
-        let points: Vec<_> = points.collect();
+        let mut points = Vec::new();
+        for data in data(&snapshot) {
+            let Data::Sum(Sum { data_points, aggregation_temporality: 2, is_monotonic: true }) =
+                data
+            else {
+                panic!("not a cumulative counter");
+            };
+            points.extend(data_points);
+        }
         assert_eq!(points.len(), 25_000);
         for (id, point) in (0u64..).zip(points) {
             assert_eq!(

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hyper::http::HeaderMap;
+use http::HeaderMap;
 
 use super::variables::{Variables, boolean, choice, milliseconds, pairs, path};
 use crate::config::otlp::{Compression, OtlpSettings, Protocol, header_map};
-use crate::net::client::{TlsFiles, Url};
+use crate::net::client::Destination;
+use crate::net::tls::TlsFiles;
+use crate::net::url::Url;
 
 /// The method that takes metrics over gRPC.
 pub const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
@@ -17,13 +19,12 @@ const HTTP_PATH: &str = "/v1/metrics";
 /// A collector, and all else that a push to it needs.
 #[derive(Clone, PartialEq)]
 pub struct Target {
-    pub url: Url,
+    pub collector: Destination,
     pub protocol: Protocol,
     pub headers: HeaderMap,
     pub interval: Duration,
     pub timeout: Duration,
     pub compression: Compression,
-    pub tls: TlsFiles,
     /// The attributes that describe this agent.
     pub resource: BTreeMap<String, String>,
 }
@@ -34,9 +35,9 @@ impl Target {
     pub fn from_settings(settings: &OtlpSettings) -> Result<Option<Target>> {
         let target = Target::resolve(settings, &Variables::from_environment())?;
         if let Some(target) = &target
-            && target.url.tls
+            && target.collector.url.tls
         {
-            target.tls.load().context("cannot use TLS for OTLP")?;
+            target.collector.tls.load().context("cannot use TLS for OTLP")?;
         }
         Ok(target)
     }
@@ -59,13 +60,16 @@ impl Target {
         let reader_timeout = variables.get("OTEL_METRIC_EXPORT_TIMEOUT", milliseconds)?;
         let compression = variables.exporter_option("COMPRESSION", choice)?;
         Ok(Some(Target {
-            url: url.context(endpoint.setting)?,
+            collector: Destination {
+                url: url.context(endpoint.setting)?,
+                tls: tls_files(settings, variables)?,
+                proxy: proxy(settings).context("otlp.proxy")?,
+            },
             protocol,
             headers: headers(settings, variables)?,
             interval: interval.unwrap_or(settings.interval),
             timeout: exporter_timeout.or(reader_timeout).unwrap_or(settings.timeout),
             compression: compression.unwrap_or(settings.compression),
-            tls: tls_files(settings, variables)?,
             resource: resource(settings, variables)?,
         }))
     }
@@ -114,7 +118,7 @@ impl<'a> Endpoint<'a> {
     }
 }
 
-/// Whether the variables turn pushing off, even if an endpoint is named.
+/// Returns whether the variables turn pushing off, even if an endpoint is named.
 fn is_disabled(variables: &Variables) -> Result<bool> {
     if variables.get("OTEL_SDK_DISABLED", boolean)? == Some(true) {
         return Ok(true);
@@ -145,6 +149,13 @@ fn tls_files(settings: &OtlpSettings, variables: &Variables) -> Result<TlsFiles>
         cert: variables.exporter_option("CLIENT_CERTIFICATE", path)?.or(settings.cert_file.clone()),
         key: variables.exporter_option("CLIENT_KEY", path)?.or(settings.key_file.clone()),
     })
+}
+
+fn proxy(settings: &OtlpSettings) -> Result<Option<Url>> {
+    let Some(text) = &settings.proxy else { return Ok(None) };
+    let text = text.expose().trim();
+    ensure!(text.starts_with("http://"), "it must begin with http://, even for an https endpoint");
+    Url::parse(text).map(Some)
 }
 
 fn resource(settings: &OtlpSettings, variables: &Variables) -> Result<BTreeMap<String, String>> {

@@ -19,28 +19,52 @@ fn target(file: &str, variables: &[&str]) -> Target {
     resolve(file, variables).unwrap().unwrap()
 }
 
+fn url(variables: &[&str]) -> String {
+    target("{}", variables).collector.url.to_string()
+}
+
+/// Returns the URL for gRPC, without the method's path.
+fn grpc_url(variables: &[&str]) -> String {
+    url(&[&["_PROTOCOL=grpc"], variables].concat()).replace(GRPC_PATH, "")
+}
+
+fn is_off(file: &str, variables: &[&str]) -> bool {
+    resolve(file, variables).unwrap().is_none()
+}
+
 #[test]
 fn endpoints_follow_the_specification() {
-    let url = |variables: &[&str]| target("{}", variables).url.to_string();
     assert_eq!(url(&["_ENDPOINT=http://c:4318"]), "http://c:4318/v1/metrics");
     assert_eq!(url(&["_ENDPOINT=https://c/otlp/"]), "https://c/otlp/v1/metrics");
     assert_eq!(url(&["_ENDPOINT=http://c/v1/metrics"]), "http://c/v1/metrics");
     assert_eq!(url(&["_ENDPOINT=http://c", "_METRICS_ENDPOINT=http://m/in"]), "http://m/in");
     assert_eq!(url(&["_METRICS_ENDPOINT=http://m"]), "http://m/");
-    let grpc = |more: &[&str]| url(&[&["_PROTOCOL=grpc"], more].concat()).replace(GRPC_PATH, "");
-    assert_eq!(grpc(&["_ENDPOINT=c:4317"]), "https://c:4317");
-    assert_eq!(grpc(&["_ENDPOINT=c:4317", "_INSECURE=TRUE"]), "http://c:4317");
-    assert_eq!(grpc(&["_ENDPOINT=https://c:4317/", "_INSECURE=true"]), "https://c:4317");
+    assert_eq!(grpc_url(&["_ENDPOINT=c:4317"]), "https://c:4317");
+    assert_eq!(grpc_url(&["_ENDPOINT=c:4317", "_INSECURE=TRUE"]), "http://c:4317");
+    assert_eq!(grpc_url(&["_ENDPOINT=https://c:4317/", "_INSECURE=true"]), "https://c:4317");
 }
 
 #[test]
 fn it_is_off_without_an_endpoint_or_when_told() {
-    let off = |file, variables: &[&str]| resolve(file, variables).unwrap().is_none();
-    assert!(off("{}", &["_ENDPOINT=", "_PROTOCOL=http/json"]));
-    assert!(off("endpoint: http://c", &["OTEL_SDK_DISABLED=true"]));
-    assert!(off("endpoint: http://c", &["OTEL_METRICS_EXPORTER=none"]));
-    assert!(!off("endpoint: http://c", &["OTEL_METRICS_EXPORTER=prometheus, otlp"]));
-    assert!(!off("endpoint: http://c", &["OTEL_SDK_DISABLED=false"]));
+    assert!(is_off("{}", &["_ENDPOINT=", "_PROTOCOL=http/json"]));
+    assert!(is_off("endpoint: http://c", &["OTEL_SDK_DISABLED=true"]));
+    assert!(is_off("endpoint: http://c", &["OTEL_METRICS_EXPORTER=none"]));
+    assert!(!is_off("endpoint: http://c", &["OTEL_METRICS_EXPORTER=prometheus, otlp"]));
+    assert!(!is_off("endpoint: http://c", &["OTEL_SDK_DISABLED=false"]));
+}
+
+#[test]
+fn a_bad_proxy_is_named_without_its_password() {
+    for (proxy, cause) in [
+        ("me:hidden@proxy:3128", "otlp.proxy: it must begin with http://"),
+        ("https://me:hidden@proxy", "otlp.proxy: it must begin with http://"),
+        ("socks5://me:hidden@proxy", "otlp.proxy: it must begin with http://"),
+        ("http://me:hidden@proxy:99999", "otlp.proxy: its port"),
+    ] {
+        let file = format!("{{endpoint: 'http://c', proxy: '{proxy}'}}");
+        let error = format!("{:#}", resolve(&file, &[]).err().unwrap());
+        assert!(error.contains(cause) && !error.contains("hidden"), "{error}");
+    }
 }
 
 #[test]
@@ -64,13 +88,18 @@ fn the_metrics_variable_beats_the_general_one_which_beats_the_file() {
         "OTEL_SERVICE_NAME=named",
     ];
     let target = target(file, &variables);
-    assert_eq!(target.url.to_string(), "http://variable/v1/metrics");
+    assert_eq!(target.collector.url.to_string(), "http://variable/v1/metrics");
     assert_eq!((target.timeout.as_secs(), target.interval.as_secs()), (3, 5));
-    assert_eq!((target.compression, target.tls.ca), (Compression::None, Some("v".into())));
-    let header = |name| target.headers.get(name).map(|value| value.to_str().unwrap());
-    assert_eq!(["a", "b", "c"].map(header), [Some("Basic eA=="), Some("1"), None]);
-    let attribute = |key| target.resource[key].as_str();
-    assert_eq!(["rack", "site", "service.name"].map(attribute), ["7", "a,b", "named"]);
+    assert_eq!(
+        (target.compression, target.collector.tls.ca),
+        (Compression::None, Some("v".into()))
+    );
+    assert_eq!(target.headers["a"], "Basic eA==");
+    assert_eq!(target.headers["b"], "1");
+    assert!(!target.headers.contains_key("c"));
+    assert_eq!(target.resource["rack"], "7");
+    assert_eq!(target.resource["site"], "a,b");
+    assert_eq!(target.resource["service.name"], "named");
 }
 
 #[test]
@@ -93,7 +122,8 @@ fn a_bad_variable_is_named_and_a_secret_is_not() {
 
 #[test]
 fn secrets_in_the_file_are_never_shown() {
-    let file = "{endpoint: 'http://me:hidden@c', headers: {authorization: hidden}}";
+    let file = "{endpoint: 'http://me:hidden@c', proxy: 'http://me:hidden@p',
+        headers: {authorization: hidden}}";
     assert!(!format!("{:?}", yaml::parse::<OtlpSettings>(file).unwrap()).contains("hidden"));
     for file in ["headers: authorization=hidden", "headers: [a=hidden]", "headers: {a: [hidden]}"] {
         let error = format!("{:#}", resolve(file, &[]).err().unwrap());

@@ -1,169 +1,222 @@
 //! Accepts connections, and keeps slow or idle clients from shutting others out.
+//!
+//! This takes the place of `axum::serve`, which has neither limits nor TLS.
 
 use std::cell::{Cell, RefCell};
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
-use hyper::Request;
+use axum::Router;
+use axum::response::Response;
+use http::Request;
 use hyper::body::Incoming;
-use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, getrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until};
+use tower::ServiceExt;
 use tracing::{debug, warn};
 
-use super::pages::{Pages, Response};
 use super::policy::{Policy, PolicyFile};
-use crate::export::throttle::Throttle;
+use crate::export::throttle::LogThrottle;
 
 const MAX_CONNECTIONS: u64 = 512;
 const MAX_HEADER_BYTES: usize = 32 << 10;
-/// For the TLS handshake and the first request.
-const FIRST_REQUEST: Duration = Duration::from_secs(10);
-/// For taking an answer and asking again. A scraper that comes every minute keeps its connection.
-const NEXT_REQUEST: Duration = Duration::from_secs(90);
-/// A connection that has asked for nothing this long gives way to a new one, when room is short.
-const QUIET: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_millis(50);
+/// The time that a client has for the TLS handshake and its first request.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The time that a client has to take a response and ask again. It lets a scraper that comes every
+/// minute keep its connection.
+const NEXT_REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
+/// When room is short, a connection that has been idle this long is closed for a new one.
+const MIN_IDLE_TO_EVICT: Duration = Duration::from_secs(1);
+/// The wait before looking for room again, when no connection is idle.
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
+/// The open connections of all listeners, and what is needed to serve them.
 pub struct Connections {
-    pages: Pages,
-    pub policy: RefCell<PolicyFile>,
+    router: Router,
+    policy: RefCell<PolicyFile>,
     limit: usize,
     open: RefCell<Vec<Connection>>,
-    warnings: Throttle,
-    handshake_warnings: Throttle,
+    accept_warnings: LogThrottle,
+    handshake_warnings: LogThrottle,
 }
 
+/// One client's connection, which closes when its task ends.
 struct Connection {
     task: JoinHandle<()>,
-    /// When it was accepted or last asked for something.
-    active: Rc<Cell<Instant>>,
+    activity: Rc<Activity>,
+}
+
+/// When a client was last heard from, and by when it must be heard from again.
+struct Activity {
+    last: Cell<Instant>,
+    deadline: Cell<Instant>,
+}
+
+impl Activity {
+    fn just_accepted() -> Activity {
+        let now = Instant::now();
+        Activity { last: Cell::new(now), deadline: Cell::new(now + FIRST_REQUEST_TIMEOUT) }
+    }
+
+    fn record_request(&self) {
+        let now = Instant::now();
+        self.last.set(now);
+        self.deadline.set(now + NEXT_REQUEST_TIMEOUT);
+    }
+
+    /// Waits until the deadline has passed. Each request moves it on meanwhile.
+    async fn timed_out(&self) {
+        while Instant::now() < self.deadline.get() {
+            sleep_until(self.deadline.get()).await;
+        }
+    }
 }
 
 impl Connections {
-    pub fn new(pages: Pages, policy: PolicyFile) -> Connections {
+    /// Prepares to serve `router` to the clients that `policy` lets in.
+    pub fn new(router: Router, policy: PolicyFile) -> Connections {
         // Most descriptors must stay free for counters.
-        let share = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4;
-        let limit = share.clamp(1, MAX_CONNECTIONS) as usize;
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Connections {
-            pages,
+            router,
             policy: RefCell::new(policy),
-            limit,
+            limit: (descriptors / 4).clamp(1, MAX_CONNECTIONS) as usize,
             open: RefCell::default(),
-            warnings: Throttle::default(),
-            handshake_warnings: Throttle::default(),
+            accept_warnings: LogThrottle::default(),
+            handshake_warnings: LogThrottle::default(),
         }
     }
 
-    pub async fn accept(self: Rc<Self>, listener: TcpListener) {
+    /// Replaces the policy, for open connections as well as new ones.
+    pub fn set_policy(&self, policy: PolicyFile) {
+        self.policy.replace(policy);
+    }
+
+    /// Serves each client of `listener` in a task of its own.
+    pub async fn accept_forever(self: Rc<Self>, listener: TcpListener) {
         loop {
             let stream = match listener.accept().await {
                 Ok((stream, _)) => stream,
-                // Nearly always a lack of descriptors. The client waits in the kernel's queue.
+                // The cause is nearly always a lack of descriptors. The client stays in the
+                // kernel's queue until there is one.
                 Err(error) => {
-                    if self.warnings.allows() {
+                    if self.accept_warnings.allows() {
                         warn!(%error, "cannot accept a connection; trying again");
                     }
                     self.make_room().await;
                     continue;
                 }
             };
-            while self.count() >= self.limit {
-                if self.warnings.allows() {
+            while self.count_open() >= self.limit {
+                if self.accept_warnings.allows() {
                     warn!(limit = self.limit, "too many connections; closing idle ones");
                 }
                 self.make_room().await;
             }
-            let active = Rc::new(Cell::new(Instant::now()));
-            let task = spawn_local(Rc::clone(&self).serve(stream, Rc::clone(&active)));
-            self.open.borrow_mut().push(Connection { task, active });
+            let activity = Rc::new(Activity::just_accepted());
+            let task = spawn_local(Rc::clone(&self).serve_until_idle(stream, Rc::clone(&activity)));
+            self.open.borrow_mut().push(Connection { task, activity });
         }
     }
 
-    fn count(&self) -> usize {
+    fn count_open(&self) -> usize {
         let mut open = self.open.borrow_mut();
         open.retain(|connection| !connection.task.is_finished());
         open.len()
     }
 
-    /// Closes the connection that has been quiet longest, or else waits a little.
+    /// Closes the connection that has been idle longest, or else waits a little.
     async fn make_room(&self) {
-        let quietest = {
-            let mut open = self.open.borrow_mut();
-            let index = (0..open.len()).min_by_key(|&index| open[index].active.get());
-            let quiet = index.filter(|&index| open[index].active.get().elapsed() >= QUIET);
-            quiet.map(|index| open.swap_remove(index))
-        };
-        match quietest {
-            Some(Connection { task, .. }) => {
-                task.abort();
-                let _ = task.await;
+        match self.take_longest_idle() {
+            Some(connection) => {
+                connection.task.abort();
+                // The descriptor is free only once the task has ended.
+                let _ = connection.task.await;
             }
-            None => sleep(RETRY).await,
+            None => sleep(RETRY_DELAY).await,
         }
     }
 
-    async fn serve(self: Rc<Self>, stream: TcpStream, active: Rc<Cell<Instant>>) {
-        let deadline = Cell::new(active.get() + FIRST_REQUEST);
-        let accepted_under = self.policy.borrow_mut().current();
-        let service = service_fn(|request: Request<Incoming>| {
-            active.set(Instant::now());
-            deadline.set(active.get() + NEXT_REQUEST);
-            self.answer(request.into_parts().0, &accepted_under)
-        });
-        let converse = async {
-            let mut http = http1::Builder::new();
-            http.half_close(true).max_header_size(MAX_HEADER_BYTES).header_read_timeout(None);
-            let Some(tls) = &accepted_under.tls else {
-                return http.serve_connection(TokioIo::new(stream), service).await;
-            };
-            // Boxed, so that plain connections do not pay for the size of TLS's state.
-            Box::pin(async {
-                match tls.accept(stream).await {
-                    Ok(stream) => http.serve_connection(TokioIo::new(stream), service).await,
-                    Err(error) => {
-                        // A TCP probe connects and leaves, which is no fault.
-                        if error.kind() == ErrorKind::InvalidData
-                            && self.handshake_warnings.allows()
-                        {
-                            warn!(%error, "a TLS handshake failed");
-                        }
-                        Ok(())
-                    }
-                }
-            })
-            .await
-        };
-        let expired = async {
-            while Instant::now() < deadline.get() {
-                sleep_until(deadline.get()).await;
-            }
-        };
+    fn take_longest_idle(&self) -> Option<Connection> {
+        let mut open = self.open.borrow_mut();
+        let index = (0..open.len()).min_by_key(|&index| open[index].activity.last.get())?;
+        if open[index].activity.last.get().elapsed() < MIN_IDLE_TO_EVICT {
+            return None;
+        }
+        Some(open.swap_remove(index))
+    }
+
+    async fn serve_until_idle(self: Rc<Self>, stream: TcpStream, activity: Rc<Activity>) {
+        let policy = self.policy.borrow_mut().current();
         tokio::select! {
             biased;
-            result = converse => result.unwrap_or_else(|error| debug!(%error, "a connection failed")),
-            () = expired => {}
+            () = self.serve(stream, &activity, &policy) => {}
+            () = activity.timed_out() => {}
         }
     }
 
-    async fn answer(
+    /// Does the TLS handshake if `policy` asks for one, and then speaks HTTP.
+    async fn serve(&self, stream: TcpStream, activity: &Activity, policy: &Rc<Policy>) {
+        let Some(tls) = &policy.tls else {
+            return self.serve_http(stream, activity, policy).await;
+        };
+        // TLS's state is boxed, so that plain connections do not pay for its size.
+        match Box::pin(tls.accept(stream)).await {
+            Ok(stream) => self.serve_http(Box::new(stream), activity, policy).await,
+            Err(error) => {
+                // Other errors come from TCP probes, which connect and leave.
+                if error.kind() == ErrorKind::InvalidData && self.handshake_warnings.allows() {
+                    warn!(%error, "a TLS handshake failed");
+                }
+            }
+        }
+    }
+
+    async fn serve_http(
         &self,
-        request: Parts,
-        accepted_under: &Rc<Policy>,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        activity: &Activity,
+        handshake_policy: &Rc<Policy>,
+    ) {
+        let service = service_fn(|request| {
+            activity.record_request();
+            self.respond(request, handshake_policy)
+        });
+        let connection = http1::Builder::new()
+            .half_close(true)
+            .max_header_size(MAX_HEADER_BYTES)
+            .header_read_timeout(None)
+            .serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = connection.await {
+            debug!(%error, "a connection failed");
+        }
+    }
+
+    /// Routes a request if the policy lets it in. An error closes the connection.
+    async fn respond(
+        &self,
+        request: Request<Incoming>,
+        handshake_policy: &Rc<Policy>,
     ) -> Result<Response, &'static str> {
         let policy = self.policy.borrow_mut().current();
-        // Its handshake proves nothing under new rules. Clients repeat a GET on a new connection.
-        if !Rc::ptr_eq(&policy, accepted_under) && policy.tls.is_some() {
+        // An old handshake proves nothing under new rules. Clients repeat a GET on a new connection.
+        if policy.tls.is_some() && !Rc::ptr_eq(&policy, handshake_policy) {
             return Err("the TLS settings have changed");
         }
-        let refusal = policy.refusal(&request.headers).await;
-        let mut response = refusal.unwrap_or_else(|| self.pages.answer(&request));
+        let mut response = match policy.refusal(request.headers()).await {
+            Some(refusal) => refusal,
+            None => {
+                let Ok(response) = self.router.clone().oneshot(request).await;
+                response
+            }
+        };
         response.headers_mut().extend(policy.headers.clone());
         Ok(response)
     }

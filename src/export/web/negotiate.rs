@@ -1,44 +1,57 @@
-//! Chooses the format and the compression that a client likes best.
+//! Chooses the text format that a scraper prefers.
 
-use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderName};
+use http::header::{ACCEPT, HeaderMap};
 
 use crate::export::exposition::Format;
 
-/// OpenMetrics only for those who name it; everyone else can read classic text.
-pub fn format(headers: &HeaderMap) -> Format {
-    let open = quality(headers, ACCEPT, &["application/openmetrics-text"]);
-    let classic = quality(headers, ACCEPT, &["text/plain", "text/*", "*/*"]);
-    if open > 0.0 && open >= classic { Format::OpenMetrics } else { Format::Classic }
+/// Returns OpenMetrics only for a client that names it. Every other client can read classic text.
+pub fn preferred_format(headers: &HeaderMap) -> Format {
+    let open_metrics = quality(headers, "application/openmetrics-text").unwrap_or(0.0);
+    // The most specific range that is listed decides.
+    let classic = quality(headers, "text/plain")
+        .or(quality(headers, "text/*"))
+        .or(quality(headers, "*/*"))
+        .unwrap_or(0.0);
+    if open_metrics > 0.0 && open_metrics >= classic {
+        Format::OpenMetrics
+    } else {
+        Format::Classic
+    }
 }
 
-pub fn gzip(headers: &HeaderMap) -> bool {
-    let gzip = quality(headers, ACCEPT_ENCODING, &["gzip", "*"]);
-    gzip > 0.0 && gzip >= quality(headers, ACCEPT_ENCODING, &["identity"])
+/// Returns the highest q-value that the `Accept` headers give to `media_range`, if they list it.
+fn quality(headers: &HeaderMap, media_range: &str) -> Option<f32> {
+    let mut highest: Option<f32> = None;
+    for header in headers.get_all(ACCEPT) {
+        for entry in header.to_str().unwrap_or_default().split(',') {
+            if let Some(quality) = entry_quality(entry, media_range) {
+                highest = Some(quality.max(highest.unwrap_or(quality)));
+            }
+        }
+    }
+    highest
 }
 
-/// The q-value of the first of `names` that the header lists, or 0.
-fn quality(headers: &HeaderMap, header: HeaderName, names: &[&str]) -> f32 {
-    let of_entry = |entry: &str, name: &str| {
-        let mut parts = entry.split(';').map(str::trim);
-        parts.next().filter(|first| first.eq_ignore_ascii_case(name))?;
-        let given = parts.find_map(|part| part.strip_prefix("q=").or(part.strip_prefix("Q=")));
-        given.map_or(Some(1.0), |text| text.parse().ok())
-    };
-    let of_name = |name: &&str| {
-        let lines = headers.get_all(&header).into_iter().filter_map(|line| line.to_str().ok());
-        let entries = lines.flat_map(|line| line.split(','));
-        entries.filter_map(|entry| of_entry(entry, name)).reduce(f32::max)
-    };
-    names.iter().find_map(of_name).unwrap_or(0.0)
+/// Returns the q-value of an entry such as `text/plain;version=0.0.4;q=0.3`, if it names the range.
+fn entry_quality(entry: &str, media_range: &str) -> Option<f32> {
+    let mut parts = entry.split(';').map(str::trim);
+    if !parts.next()?.eq_ignore_ascii_case(media_range) {
+        return None;
+    }
+    for parameter in parts {
+        if let Some(("q" | "Q", value)) = parameter.split_once('=') {
+            return value.parse().ok();
+        }
+    }
+    Some(1.0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn asking(text: &str) -> HeaderMap {
-        let value = |name| (name, text.as_bytes().try_into().unwrap());
-        [ACCEPT, ACCEPT_ENCODING].into_iter().map(value).collect()
+    fn accepting(text: &str) -> HeaderMap {
+        HeaderMap::from_iter([(ACCEPT, text.as_bytes().try_into().unwrap())])
     }
 
     #[test]
@@ -50,7 +63,7 @@ mod tests {
             "Application/OpenMetrics-Text",
             "text/plain;q=0.1, application/openmetrics-text; q=0.2, */*",
         ] {
-            assert_eq!(format(&asking(open)), Format::OpenMetrics, "{open}");
+            assert_eq!(preferred_format(&accepting(open)), Format::OpenMetrics, "{open}");
         }
         for classic in [
             "",
@@ -59,21 +72,15 @@ mod tests {
             "application/openmetrics-text;q=0",
             "application/openmetrics-text;q=0.5,text/plain",
         ] {
-            assert_eq!(format(&asking(classic)), Format::Classic, "{classic}");
-        }
-        for yes in ["gzip", "br, GZIP;q=0.5", "*"] {
-            assert!(gzip(&asking(yes)), "{yes}");
-        }
-        for no in ["", "br", "gzip;q=0, *", "identity, gzip;q=0.5"] {
-            assert!(!gzip(&asking(no)), "{no}");
+            assert_eq!(preferred_format(&accepting(classic)), Format::Classic, "{classic}");
         }
     }
 
     proptest::proptest! {
         #![proptest_config(crate::testing::seeded())]
         #[test]
-        fn no_header_panics(text in r"(gzip|text/plain|q=|NaN|[;,*/ 0-9.é-]){0,12}") {
-            let _ = (format(&asking(&text)), gzip(&asking(&text)));
+        fn no_header_panics(text in r"(application/openmetrics-text|text/plain|q=|NaN|[;,*/ 0-9.é-]){0,12}") {
+            preferred_format(&accepting(&text));
         }
     }
 }

@@ -28,22 +28,48 @@ fn metrics_come_in_the_format_and_encoding_asked_for() {
 }
 
 #[test]
+fn gzip_is_used_only_where_the_client_prefers_it() {
+    let agent = Agent::start(&["--simulate", "granite-ridge"]);
+    for (accepted, is_gzip) in [
+        ("br, GZIP;q=0.5", true),
+        ("*", true),
+        ("", false),
+        ("br", false),
+        ("gzip;q=0", false),
+        ("gzip;q=0, *", false),
+        ("identity, gzip;q=0.5", false),
+    ] {
+        let (head, _) = agent.get("/metrics", &[&format!("Accept-Encoding: {accepted}")]);
+        assert!(head.contains(" 200 "), "{accepted}: {head}");
+        assert_eq!(head.contains("content-encoding: gzip"), is_gzip, "{accepted}: {head}");
+        assert!(head.contains("vary: Accept, Accept-Encoding"), "{head}");
+    }
+}
+
+/// Sends a request such as `HEAD /metrics` and closes the sending side, as `nc` does.
+fn ask(agent: &Agent, request: &str) -> String {
+    let mut stream = TcpStream::connect(&agent.address).unwrap();
+    write!(stream, "{request} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[test]
 fn the_other_paths_and_methods_answer() {
     let agent = Agent::start(&["--simulate", "granite-ridge"]);
     let statuses = ["/", "/healthz", "/readyz", "/metric"].map(|path| status(agent.get(path, &[])));
     assert_eq!(statuses, [200, 200, 200, 404]);
     assert!(String::from_utf8(agent.get("/", &[]).1).unwrap().contains("href=\"/metrics\""));
-    let ask = |method: &str| {
-        let mut stream = TcpStream::connect(&agent.address).unwrap();
-        write!(stream, "{method} /metrics HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
-        // As `nc` does.
-        stream.shutdown(Shutdown::Write).unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
-        answer
-    };
-    assert!(ask("POST").starts_with("HTTP/1.1 405"));
-    let head = ask("HEAD");
+    for request in ["POST /metrics", "PUT /healthz", "POST /metric"] {
+        let answer = ask(&agent, request);
+        assert!(
+            answer.starts_with("HTTP/1.1 405") && answer.contains("allow: GET, HEAD"),
+            "{answer}"
+        );
+    }
+    let head = ask(&agent, "HEAD /metrics");
     assert!(head.starts_with("HTTP/1.1 200") && head.ends_with("\r\n\r\n"), "{head}");
 }
 

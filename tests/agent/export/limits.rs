@@ -25,14 +25,43 @@ fn is_closed(mut stream: &TcpStream) -> bool {
     }
 }
 
+/// Asks for `/healthz` on a connection that stays open, and reads the whole answer.
+fn ask_for_health(mut stream: &TcpStream) {
+    stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+    let mut answer = Vec::new();
+    while !answer.ends_with(b"\r\n\r\nOK\n") {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).unwrap();
+        answer.extend(byte);
+    }
+}
+
+/// Sets the agent's limit on descriptors, and returns the limit that it had.
+fn limit_descriptors(agent: &Agent, current: Option<u64>) -> Option<u64> {
+    let limit = Rlimit { current, ..getrlimit(Resource::Nofile) };
+    prlimit(Some(Pid::from_child(&agent.process)), Resource::Nofile, limit).unwrap().current
+}
+
+/// Returns the user and system time of the agent's main thread, which is the one that serves.
+fn serving_seconds(agent: &Agent) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{0}/task/{0}/stat", agent.process.id())).unwrap();
+    let times = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+fn scrape_rising_totals(agent: &Agent) {
+    let totals = [(); 10].map(|()| agent.scrape().sum("hwc_cpu_cycles_total", &[]).unwrap());
+    assert!(totals.is_sorted(), "{totals:?}");
+}
+
 #[test]
 fn fifty_scrapers_at_once_all_get_totals_that_never_fall() {
     let agent = agent();
-    let scrape_often = || {
-        let totals = [(); 10].map(|()| agent.scrape().sum("hwc_cpu_cycles_total", &[]).unwrap());
-        assert!(totals.is_sorted(), "{totals:?}");
-    };
-    thread::scope(|scope| (0..50).for_each(|_| _ = scope.spawn(scrape_often)));
+    thread::scope(|scope| {
+        for _ in 0..50 {
+            scope.spawn(|| scrape_rising_totals(&agent));
+        }
+    });
 }
 
 #[test]
@@ -47,24 +76,14 @@ fn idle_connections_give_way_to_a_scraper() {
 #[test]
 fn clients_that_are_silent_or_never_finish_are_dropped_but_scrapers_are_kept() {
     let agent = agent();
-    let [mut scraper, silent, mut slow] =
-        [(); 3].map(|()| TcpStream::connect(&agent.address).unwrap());
-    let mut ask = || {
-        scraper.write_all(b"GET /healthz HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
-        let mut answer = Vec::new();
-        while !answer.ends_with(b"\r\n\r\nOK\n") {
-            let mut byte = [0];
-            scraper.read_exact(&mut byte).unwrap();
-            answer.extend(byte);
-        }
-    };
-    ask();
+    let [scraper, silent, mut slow] = [(); 3].map(|()| TcpStream::connect(&agent.address).unwrap());
+    ask_for_health(&scraper);
     slow.write_all(b"GET /metrics HTTP/1.1\r\nX-Slow: ").unwrap();
     eventually("both to be dropped", || {
         let _ = slow.write_all(b"a");
         (is_closed(&silent) && is_closed(&slow)).then_some(())
     });
-    ask();
+    ask_for_health(&scraper);
 }
 
 #[test]
@@ -95,24 +114,15 @@ fn oversized_headers_are_refused() {
 #[test]
 fn without_descriptors_it_waits_quietly_and_then_serves() {
     let agent = agent();
-    let limit = |current| {
-        let limit = Rlimit { current, ..getrlimit(Resource::Nofile) };
-        prlimit(Some(Pid::from_child(&agent.process)), Resource::Nofile, limit).unwrap()
-    };
-    let serving_seconds = || {
-        let stat =
-            fs::read_to_string(format!("/proc/{0}/task/{0}/stat", agent.process.id())).unwrap();
-        let times = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
-        times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum::<f64>()
-    };
-    let (open, usual) = (descriptors(&agent), limit(Some(3)));
+    let open = descriptors(&agent);
+    let usual_limit = limit_descriptors(&agent, Some(3));
     thread::scope(|scope| {
         let waiting = scope.spawn(|| status(agent.get("/healthz", &[])));
         eventually("the warning", || agent.log().contains("cannot accept").then_some(()));
-        let before = serving_seconds();
+        let before = serving_seconds(&agent);
         thread::sleep(Duration::from_secs(2));
-        let spent = serving_seconds() - before;
-        limit(usual.current);
+        let spent = serving_seconds(&agent) - before;
+        limit_descriptors(&agent, usual_limit);
         assert!(spent < 0.2, "it spun for {spent} s");
         assert_eq!(waiting.join().unwrap(), 200);
     });

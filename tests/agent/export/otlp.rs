@@ -47,17 +47,39 @@ impl Collector {
     }
 
     pub fn push(&self) -> Push {
+        Push::read(self.connection())
+    }
+
+    fn has_connection_waiting(&self) -> bool {
+        self.0.accept().is_ok()
+    }
+
+    /// Acts as a proxy: grants the next `CONNECT`, and returns its head and the tunnel.
+    fn tunnel(&self) -> (String, TcpStream) {
         let mut reader = BufReader::new(self.connection());
-        let mut head = String::new();
-        while reader.read_line(&mut head).unwrap() > 2 {}
+        let head = read_head(&mut reader);
+        let mut stream = reader.into_inner();
+        stream.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").unwrap();
+        (head, stream)
+    }
+}
+
+fn read_head(reader: &mut impl BufRead) -> String {
+    let mut head = String::new();
+    while reader.read_line(&mut head).unwrap() > "\r\n".len() {}
+    head
+}
+
+impl Push {
+    fn read(stream: TcpStream) -> Push {
+        let mut reader = BufReader::new(stream);
+        let head = read_head(&mut reader);
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
         let mut body = vec![0; length.parse().unwrap()];
         reader.read_exact(&mut body).unwrap();
         Push { head, body, stream: reader.into_inner() }
     }
-}
 
-impl Push {
     pub fn answer(mut self, status: &str) -> Push {
         write!(self.stream, "HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").unwrap();
         self
@@ -96,7 +118,7 @@ fn sigterm_pushes_the_latest_totals_once() {
     }
     assert!(push.cycles().0 >= scraped);
     assert!(agent.process.wait().unwrap().success());
-    assert!(collector.0.accept().is_err(), "it pushed twice");
+    assert!(!collector.has_connection_waiting(), "it pushed twice");
 }
 
 #[test]
@@ -109,7 +131,7 @@ fn a_collector_that_never_answers_holds_up_neither_scrapes_nor_the_exit() {
         let _unanswered = collector.connection();
         let first = scraped_cycles(&agent);
         eventually("a later total", || (scraped_cycles(&agent) > first).then_some(()));
-        assert!(collector.0.accept().is_err(), "pushes pile up");
+        assert!(!collector.has_connection_waiting(), "pushes pile up");
         agent.signal(Signal::TERM);
         assert!(eventually("the exit", || agent.process.try_wait().unwrap()).success());
         assert!(agent.log().contains("the last OTLP push failed"), "{}", agent.log());
@@ -198,4 +220,88 @@ fn sighup_moves_pushes_and_a_bad_file_does_not() {
     agent.signal(Signal::HUP);
     let (last, same_start) = new.push().cycles();
     assert!(last > first && same_start == start);
+}
+
+/// Starts an agent that pushes to `collector`, with `proxy_url` in its config file.
+fn agent_behind_proxy(collector: &Collector, proxy_url: &str, protocol: &str) -> Agent {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let settings = format!("proxy: '{proxy_url}', protocol: {protocol}, headers: {{x-token: t}}");
+    fs::write(&file, format!("otlp: {{{settings}}}")).unwrap();
+    collector.agent(&[
+        OFTEN,
+        ("HWC_CONFIG", file.path().to_str().unwrap()),
+        ("HWC_LOG_LEVEL", "debug"),
+        ("NO_PROXY", "*"),
+    ])
+}
+
+#[test]
+fn the_proxy_in_the_config_carries_both_protocols() {
+    for protocol in ["http/protobuf", "grpc"] {
+        let (collector, proxy) = (Collector::new(), Collector::new());
+        let proxy_url = proxy.url().replace("//", "//me:hidden@");
+        let agent = agent_behind_proxy(&collector, &proxy_url, protocol);
+
+        let (head, mut tunnel) = proxy.tunnel();
+        let connect = format!("CONNECT {} HTTP/1.1\r\n", collector.0.local_addr().unwrap());
+        assert!(head.starts_with(&connect) && !head.contains("x-token"), "{head}");
+        assert!(head.contains("Proxy-Authorization: Basic bWU6aGlkZGVu\r\n"), "{head}");
+        if protocol == "grpc" {
+            let mut preface = [0; 14];
+            tunnel.read_exact(&mut preface).unwrap();
+            assert_eq!(&preface, b"PRI * HTTP/2.0");
+        } else {
+            let push = Push::read(tunnel);
+            assert!(push.head.starts_with("POST /v1/metrics ") && push.head.contains("x-token: t"));
+            assert!(!push.head.contains("bWU6aGlkZGVu"), "{}", push.head);
+        }
+        assert!(!collector.has_connection_waiting(), "it went around the proxy");
+        let log = agent.log();
+        assert!(!log.contains("hidden") && !log.contains("bWU6aGlkZGVu"), "{log}");
+    }
+}
+
+#[test]
+fn a_proxy_that_refuses_is_not_bypassed() {
+    let (collector, proxy) = (Collector::new(), Collector::new());
+    let agent = agent_behind_proxy(&collector, &proxy.url(), "http/protobuf");
+    let mut reader = BufReader::new(proxy.connection());
+    read_head(&mut reader);
+    reader.get_mut().write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n").unwrap();
+    eventually("the warning", || {
+        agent.log().contains("proxy authorization required").then_some(())
+    });
+    proxy.tunnel();
+    assert!(!collector.has_connection_waiting());
+}
+
+#[test]
+fn proxy_variables_are_ignored_by_pushes_and_by_top() {
+    let proxy = Collector::new();
+    let proxy_url = proxy.url();
+    let names =
+        ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
+    let proxy_variables = names.map(|name| (name, proxy_url.as_str()));
+    for protocol in ["http/protobuf", "grpc"] {
+        let collector = Collector::new();
+        let own_variables = [OFTEN, ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)];
+        let agent = collector.agent(&[&own_variables[..], &proxy_variables].concat());
+        collector.connection();
+        let arguments = ["top", "--interval", "0.2", "--url", &agent.address];
+        let top = command().args(arguments).envs(proxy_variables).output().unwrap();
+        assert!(top.status.success(), "{}", String::from_utf8_lossy(&top.stderr));
+    }
+    assert!(!proxy.has_connection_waiting());
+}
+
+#[test]
+fn a_redirect_is_a_refusal_and_takes_no_header_elsewhere() {
+    let (collector, elsewhere) = (Collector::new(), Collector::new());
+    let agent = collector.agent(&[OFTEN, ("OTEL_EXPORTER_OTLP_HEADERS", "x-token=t")]);
+    for status in ["307 Temporary Redirect", "302 Found"] {
+        collector.push().answer(&format!("{status}\r\nLocation: {}/v1/metrics", elsewhere.url()));
+    }
+    collector.push();
+    assert!(agent.log().contains("the collector answered 307"), "{}", agent.log());
+    assert!(!elsewhere.has_connection_waiting());
 }

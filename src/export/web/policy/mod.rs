@@ -1,171 +1,135 @@
 //! Who may ask, and how: `--web.config.file`, in the format of Prometheus's exporter-toolkit.
 
 mod clients;
+mod file;
 mod passwords;
 mod rate;
 mod tls;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use hyper::StatusCode;
-use hyper::header::{HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use http::header::{HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
-use tracing::{error, info};
 
-use super::pages::{self, Response};
+use super::routes::status_page;
 use crate::config::secret::Secret;
 use crate::config::yaml;
+pub use file::PolicyFile;
+use file::WatchedFiles;
 use passwords::Passwords;
-use rate::RateLimit;
+use rate::{RateLimitSettings, RateLimiter};
+use tls::TlsSettings;
 
+/// The web config file as it is written.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-struct File {
-    tls_server_config: Option<tls::Settings>,
+struct WebConfig {
+    tls_server_config: Option<TlsSettings>,
     http_server_config: Option<HttpSettings>,
     basic_auth_users: Option<BTreeMap<String, Secret>>,
-    rate_limit: Option<RateLimit>,
+    rate_limit: Option<RateLimitSettings>,
 }
 
+/// The `http_server_config` section.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct HttpSettings {
-    /// It only ever permits HTTP/2, and every client also speaks HTTP/1.1.
+    /// This key is ignored, since it only permits HTTP/2 and every client also speaks HTTP/1.1.
     #[serde(rename = "http2")]
     _http2: Option<bool>,
     headers: BTreeMap<String, String>,
 }
 
+/// The rules of one version of the web config file, checked and ready to apply.
 #[derive(Default)]
 pub struct Policy {
+    /// This is `None` for plain HTTP.
     pub tls: Option<TlsAcceptor>,
-    /// For every answer.
+    /// The headers that every response gets.
     pub headers: HeaderMap,
-    needs_certificate: bool,
+    requires_client_certificate: bool,
     passwords: Option<Passwords>,
-    rate_limit: Option<RateLimit>,
+    rate_limiter: Option<RateLimiter>,
 }
 
 impl Policy {
-    fn load(path: &Path, inputs: &mut Inputs) -> Result<Policy> {
-        let text = inputs.read(path)?;
-        let mut build = || {
-            let file = yaml::parse::<Option<File>>(&text)?.unwrap_or_default();
-            let folder = path.parent().unwrap_or(path);
-            let tls = file.tls_server_config.unwrap_or_default();
-            anyhow::Ok(Policy {
-                tls: tls
-                    .acceptor(|name| inputs.read(&folder.join(name)))
-                    .context("tls_server_config")?,
-                headers: headers(file.http_server_config.unwrap_or_default().headers)?,
-                needs_certificate: tls.needs_certificate(),
-                passwords: Passwords::new(file.basic_auth_users.unwrap_or_default())?,
-                rate_limit: file.rate_limit.map(RateLimit::checked).transpose()?,
-            })
-        };
-        build().with_context(|| path.display().to_string())
+    fn load(path: &Path, files: &mut WatchedFiles) -> Result<Policy> {
+        let text = files.read(path)?;
+        let folder = path.parent().unwrap_or(path);
+        Policy::parse(&text, folder, files).with_context(|| path.display().to_string())
     }
 
-    /// The answer to a request that may not go on.
+    /// Parses a web config file, whose relative paths start at `folder`.
+    fn parse(text: &str, folder: &Path, files: &mut WatchedFiles) -> Result<Policy> {
+        let config = yaml::parse::<Option<WebConfig>>(text)?.unwrap_or_default();
+        let tls = config.tls_server_config.unwrap_or_default();
+        Ok(Policy {
+            tls: tls.acceptor(folder, files).context("tls_server_config")?,
+            headers: security_headers(config.http_server_config.unwrap_or_default().headers)?,
+            requires_client_certificate: tls.requires_client_certificate(),
+            passwords: Passwords::new(config.basic_auth_users.unwrap_or_default())?,
+            rate_limiter: config.rate_limit.map(RateLimiter::new).transpose()?,
+        })
+    }
+
+    /// Returns the response that turns a request away, or `None` if the request may go on.
     pub async fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
-        if self.rate_limit.as_ref().is_some_and(|limit| !limit.allows(std::time::Instant::now())) {
-            return Some(pages::status(StatusCode::TOO_MANY_REQUESTS));
+        if let Some(limiter) = &self.rate_limiter
+            && !limiter.allows(Instant::now())
+        {
+            return Some(status_page(StatusCode::TOO_MANY_REQUESTS));
         }
-        if self.passwords.as_ref()?.admit(headers).await {
-            return None;
+        if let Some(passwords) = &self.passwords
+            && !passwords.authenticate(headers).await
+        {
+            let challenge = [(WWW_AUTHENTICATE, "Basic realm=\"hwc-exporter\"")];
+            return Some((challenge, status_page(StatusCode::UNAUTHORIZED)).into_response());
         }
-        let mut response = pages::status(StatusCode::UNAUTHORIZED);
-        let challenge = HeaderValue::from_static("Basic realm=\"hwc-exporter\"");
-        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
-        Some(response)
+        None
     }
 
-    fn protections(&self) -> [(&'static str, bool); 3] {
-        [
-            ("TLS", self.tls.is_some()),
-            ("client certificates", self.needs_certificate),
-            ("passwords", self.passwords.is_some()),
-        ]
+    /// Names a protection that this policy has and `next` lacks.
+    fn protection_missing_from(&self, next: &Policy) -> Option<&'static str> {
+        if self.tls.is_some() && next.tls.is_none() {
+            Some("TLS")
+        } else if self.requires_client_certificate && !next.requires_client_certificate {
+            Some("client certificates")
+        } else if self.passwords.is_some() && next.passwords.is_none() {
+            Some("passwords")
+        } else {
+            None
+        }
     }
 }
 
-fn headers(given: BTreeMap<String, String>) -> Result<HeaderMap> {
-    let header = |(name, value): (String, String)| {
-        let allowed: &[&str] = match name.to_ascii_lowercase().as_str() {
-            "content-security-policy" | "strict-transport-security" | "x-xss-protection" => &[],
-            "x-content-type-options" => &["nosniff"],
-            "x-frame-options" => &["deny", "sameorigin"],
-            _ => bail!("http_server_config cannot set the header {name:?}"),
-        };
-        let known = allowed.is_empty() || allowed.contains(&value.to_ascii_lowercase().as_str());
-        ensure!(known, "the header {name} must be {}", allowed.join(" or "));
+/// Makes the headers of `http_server_config`, refusing those that exporter-toolkit refuses.
+fn security_headers(given: BTreeMap<String, String>) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in given {
+        check_security_header(&name, &value)?;
         let value =
             HeaderValue::try_from(value.trim()).with_context(|| format!("the header {name}"))?;
-        Ok((HeaderName::try_from(name)?, value))
+        headers.append(HeaderName::try_from(name)?, value);
+    }
+    Ok(headers)
+}
+
+fn check_security_header(name: &str, value: &str) -> Result<()> {
+    let allowed: &[&str] = match name.to_ascii_lowercase().as_str() {
+        "content-security-policy" | "strict-transport-security" | "x-xss-protection" => {
+            return Ok(());
+        }
+        "x-content-type-options" => &["nosniff"],
+        "x-frame-options" => &["deny", "sameorigin"],
+        _ => bail!("http_server_config cannot set the header {name:?}"),
     };
-    given.into_iter().map(header).collect()
-}
-
-/// The files that a policy was made from, and what they held.
-#[derive(Default)]
-struct Inputs(Vec<(PathBuf, Option<String>)>);
-
-impl Inputs {
-    fn read(&mut self, path: &Path) -> Result<String> {
-        let text = yaml::read_text(path);
-        self.0.push((path.to_owned(), text.as_ref().ok().cloned()));
-        text
-    }
-
-    fn changed(&self) -> bool {
-        self.0.iter().any(|(path, text)| yaml::read_text(path).ok() != *text)
-    }
-}
-
-/// The last good policy, following changes to the file and to its certificates.
-#[derive(Default)]
-pub struct PolicyFile {
-    path: PathBuf,
-    inputs: Inputs,
-    policy: Rc<Policy>,
-}
-
-impl PolicyFile {
-    pub fn open(path: Option<&Path>) -> Result<PolicyFile> {
-        let Some(path) = path else { return Ok(PolicyFile::default()) };
-        let mut inputs = Inputs::default();
-        let policy = Rc::new(Policy::load(path, &mut inputs)?);
-        Ok(PolicyFile { path: path.to_owned(), inputs, policy })
-    }
-
-    pub fn current(&mut self) -> Rc<Policy> {
-        if self.inputs.changed() {
-            match self.reread() {
-                Ok(()) => info!(file = %self.path.display(), "applied the changed web config"),
-                Err(cause) => error!("the web config stays as it was: {cause:#}"),
-            }
-        }
-        Rc::clone(&self.policy)
-    }
-
-    fn reread(&mut self) -> Result<()> {
-        self.inputs = Inputs::default();
-        let policy = Policy::load(&self.path, &mut self.inputs)?;
-        // A file that is only half written is valid too, and must not open the door.
-        for ((name, had), (_, has)) in
-            self.policy.protections().into_iter().zip(policy.protections())
-        {
-            ensure!(
-                has || !had,
-                "{} would turn off {name}; send SIGHUP if that is meant",
-                self.path.display()
-            );
-        }
-        self.policy = Rc::new(policy);
-        Ok(())
-    }
+    let is_allowed = allowed.contains(&value.to_ascii_lowercase().as_str());
+    ensure!(is_allowed, "the header {name} must be {}", allowed.join(" or "));
+    Ok(())
 }

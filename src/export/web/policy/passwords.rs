@@ -1,81 +1,102 @@
-//! `basic_auth_users`: names and bcrypt hashes.
+//! Checks basic authentication against `basic_auth_users`, a map of names to bcrypt hashes.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{AUTHORIZATION, HeaderMap};
+use http::header::{AUTHORIZATION, HeaderMap};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use crate::config::secret::Secret;
 
-const MAX_VERDICTS: usize = 128;
+const MAX_CACHED_LOGINS: usize = 128;
 
-/// However many clients guess, bcrypt takes one CPU.
-static HASHING: LazyLock<Arc<Mutex<()>>> = LazyLock::new(Arc::default);
+/// This is held while a hash is computed, so that bcrypt takes one CPU however many clients guess.
+static BCRYPT_LOCK: Mutex<()> = Mutex::const_new(());
 
+/// The users who may ask.
 pub struct Passwords {
     hashes: BTreeMap<String, Secret>,
-    /// By `name:password`. One hash costs as much as hundreds of scrapes.
-    verdicts: RefCell<HashMap<Vec<u8>, bool>>,
+    /// Whether each recent login was right. One hash costs as much as hundreds of scrapes.
+    cache: RefCell<HashMap<Login, bool>>,
+}
+
+/// The name and password that a client sent.
+#[derive(PartialEq, Eq, Hash)]
+struct Login {
+    name: Vec<u8>,
+    password: Vec<u8>,
+}
+
+impl Login {
+    fn from_headers(headers: &HeaderMap) -> Option<Login> {
+        let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        if !scheme.eq_ignore_ascii_case("basic") {
+            return None;
+        }
+        let decoded = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+        let colon = decoded.iter().position(|&byte| byte == b':')?;
+        Some(Login { name: decoded[..colon].to_vec(), password: decoded[colon + 1..].to_vec() })
+    }
 }
 
 impl Passwords {
-    /// `None` if there are no users.
+    /// Checks that every hash is bcrypt's. Returns `None` if there are no users.
     pub fn new(hashes: BTreeMap<String, Secret>) -> Result<Option<Passwords>> {
+        if hashes.is_empty() {
+            return Ok(None);
+        }
         for (index, hash) in hashes.values().enumerate() {
             let parts = hash.expose().parse::<bcrypt::HashParts>();
             // No name is quoted: without a space after its colon, `name:password` is one key.
             ensure!(
                 parts.is_ok_and(|parts| (4..=31).contains(&parts.get_cost())),
-                "basic_auth_users: user {} in alphabetical order has no bcrypt hash; `htpasswd -nB NAME` makes one",
+                "basic_auth_users: user {} in alphabetical order has no bcrypt hash; \
+                 `htpasswd -nB NAME` makes one",
                 index + 1
             );
         }
-        Ok((!hashes.is_empty()).then(|| Passwords { hashes, verdicts: RefCell::default() }))
+        Ok(Some(Passwords { hashes, cache: RefCell::default() }))
     }
 
-    pub async fn admit(&self, headers: &HeaderMap) -> bool {
-        self.verdict(headers).await == Some(true)
+    /// Returns whether a request has the name and password of a user.
+    pub async fn authenticate(&self, headers: &HeaderMap) -> bool {
+        let Some(login) = Login::from_headers(headers) else { return false };
+        if let Some(is_right) = self.cached(&login) {
+            return is_right;
+        }
+        let lock = BCRYPT_LOCK.lock().await;
+        // Another request may have checked the same login while this one waited.
+        if let Some(is_right) = self.cached(&login) {
+            return is_right;
+        }
+        let users_hash = str::from_utf8(&login.name).ok().and_then(|name| self.hashes.get(name));
+        // An unknown name is checked against another user's hash, so that it takes as long.
+        let Some(hash) = users_hash.or(self.hashes.values().next()).cloned() else { return false };
+        let password = login.password.clone();
+        // The lock moves into the work, which carries on even if this client hangs up.
+        let work = spawn_blocking(move || (bcrypt::verify(password, hash.expose()), lock));
+        let Ok((matches, _lock)) = work.await else { return false };
+        let is_right = users_hash.is_some() && matches.unwrap_or(false);
+        self.remember(login, is_right);
+        is_right
     }
 
-    async fn verdict(&self, headers: &HeaderMap) -> Option<bool> {
-        let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        let login = BASE64_STANDARD.decode(encoded.trim()).ok();
-        let login = login.filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-        let remembered = || self.verdicts.borrow().get(&login).copied();
-        if let Some(verdict) = remembered() {
-            return Some(verdict);
-        }
-        let turn = Arc::clone(&HASHING).lock_owned().await;
-        if let Some(verdict) = remembered() {
-            return Some(verdict);
-        }
-        let colon = login.iter().position(|&byte| byte == b':')?;
-        let own = str::from_utf8(&login[..colon]).ok().and_then(|name| self.hashes.get(name));
-        // An unknown name takes as long as a known one.
-        let hash = own.or(self.hashes.values().next())?.clone();
-        let password = login[colon + 1..].to_vec();
-        // The turn goes with the work, which carries on even if this client hangs up.
-        let work = spawn_blocking(move || (bcrypt::verify(password, hash.expose()), turn));
-        let (matches, _turn) = work.await.ok()?;
-        let verdict = matches.unwrap_or(false) && own.is_some();
-        self.remember(login, verdict);
-        Some(verdict)
+    fn cached(&self, login: &Login) -> Option<bool> {
+        self.cache.borrow().get(login).copied()
     }
 
-    fn remember(&self, login: Vec<u8>, verdict: bool) {
-        let mut verdicts = self.verdicts.borrow_mut();
-        // Wrong guesses go first, so that they cannot make a real scraper wait for bcrypt.
-        if verdicts.len() >= MAX_VERDICTS {
-            verdicts.retain(|_, right| *right);
+    fn remember(&self, login: Login, is_right: bool) {
+        let mut cache = self.cache.borrow_mut();
+        // Wrong guesses are forgotten first, so that they cannot make a scraper wait for bcrypt.
+        if cache.len() >= MAX_CACHED_LOGINS {
+            cache.retain(|_, was_right| *was_right);
         }
-        if verdicts.len() >= MAX_VERDICTS {
-            verdicts.clear();
+        if cache.len() >= MAX_CACHED_LOGINS {
+            cache.clear();
         }
-        verdicts.insert(login, verdict);
+        cache.insert(login, is_right);
     }
 }

@@ -1,4 +1,4 @@
-//! `rate_limit`: one more request each `interval`, and up to `burst` saved up.
+//! Applies `rate_limit`: a token bucket that holds `burst` tokens and gains one each `interval`.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -6,35 +6,47 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
+/// The `rate_limit` section.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct RateLimit {
-    /// Zero for no limit.
+pub struct RateLimitSettings {
+    /// An interval of zero means no limit.
     #[serde(deserialize_with = "crate::config::yaml::duration")]
     interval: Duration,
     burst: u32,
-    /// The last request let through, and how long the allowance then needed to fill up again.
-    #[serde(skip)]
-    owed: Cell<Option<(Instant, Duration)>>,
 }
 
-impl RateLimit {
-    pub fn checked(self) -> Result<RateLimit> {
+/// Limits the requests of all clients together.
+pub struct RateLimiter {
+    settings: RateLimitSettings,
+    last_allowed: Cell<Instant>,
+    /// How long after `last_allowed` the bucket is full again.
+    time_to_refill: Cell<Duration>,
+}
+
+impl RateLimiter {
+    /// Starts with a full bucket.
+    pub fn new(settings: RateLimitSettings) -> Result<RateLimiter> {
         ensure!(
-            self.burst > 0 || self.interval.is_zero(),
+            settings.burst > 0 || settings.interval.is_zero(),
             "rate_limit needs a burst of at least 1"
         );
-        Ok(self)
+        let last_allowed = Cell::new(Instant::now());
+        Ok(RateLimiter { settings, last_allowed, time_to_refill: Cell::default() })
     }
 
+    /// Takes a token for a request that arrives at `now`, and returns whether there was one.
     pub fn allows(&self, now: Instant) -> bool {
-        let (then, owed) = self.owed.get().unwrap_or((now, Duration::ZERO));
-        let owed = owed.saturating_sub(now - then).saturating_add(self.interval);
-        let allowed = owed <= self.interval.saturating_mul(self.burst);
-        if allowed {
-            self.owed.set(Some((now, owed)));
+        let RateLimitSettings { interval, burst } = self.settings;
+        let elapsed = now.saturating_duration_since(self.last_allowed.get());
+        let still_to_refill = self.time_to_refill.get().saturating_sub(elapsed);
+        let with_this_request = still_to_refill.saturating_add(interval);
+        if with_this_request > interval.saturating_mul(burst) {
+            return false;
         }
-        allowed
+        self.last_allowed.set(now);
+        self.time_to_refill.set(with_this_request);
+        true
     }
 }
 
@@ -44,11 +56,15 @@ mod tests {
 
     #[test]
     fn a_burst_is_followed_by_one_request_an_interval() {
-        let limit: RateLimit = crate::config::yaml::parse("{interval: 10s, burst: 2}").unwrap();
+        let settings = crate::config::yaml::parse("{interval: 10s, burst: 2}").unwrap();
+        let limiter = RateLimiter::new(settings).unwrap();
         let start = Instant::now();
-        let allowed = [0, 0, 0, 9, 10, 11, 100, 100, 100]
-            .into_iter()
-            .filter(|&second| limit.allows(start + Duration::from_secs(second)));
-        assert_eq!(allowed.collect::<Vec<_>>(), [0, 0, 10, 100, 100]);
+        let mut allowed = Vec::new();
+        for second in [0, 0, 0, 9, 10, 11, 100, 100, 100] {
+            if limiter.allows(start + Duration::from_secs(second)) {
+                allowed.push(second);
+            }
+        }
+        assert_eq!(allowed, [0, 0, 10, 100, 100]);
     }
 }

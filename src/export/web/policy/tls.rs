@@ -1,19 +1,23 @@
-//! `tls_server_config`.
+//! Turns the web config's `tls_server_config` into the server's end of TLS.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::{ServerConfig, SupportedCipherSuite, version};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup, ring};
+use rustls::{ServerConfig, SupportedCipherSuite, SupportedProtocolVersion, version};
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
-use super::clients::{ClientAuth, ClientCheck};
+use super::clients::{ClientAuth, ClientVerifier};
+use super::file::WatchedFiles;
 use crate::config::secret::Secret;
-use crate::net::certificates::{self, Authorities};
+use crate::net::certificates::{
+    Authorities, crypto_provider, parse_certificates, parse_private_key,
+};
 
-/// Suites that exporter-toolkit knows and that we never offer. A list may name them among others.
-const LEFT_OUT_SUITES: [&str; 8] = [
+/// The suites that exporter-toolkit knows and we never offer. A list may name them among others.
+const NEVER_OFFERED_SUITES: [&str; 8] = [
     "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA",
     "TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA",
     "TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA",
@@ -24,9 +28,10 @@ const LEFT_OUT_SUITES: [&str; 8] = [
     "TLS_RSA_WITH_AES_256_GCM_SHA384",
 ];
 
+/// The `tls_server_config` section.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Settings {
+pub struct TlsSettings {
     cert: Option<Secret>,
     cert_file: Option<String>,
     key: Option<Secret>,
@@ -42,6 +47,7 @@ pub struct Settings {
     curve_preferences: Vec<Curve>,
 }
 
+/// The values of `min_version` and `max_version`.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Version {
@@ -51,6 +57,7 @@ enum Version {
     Tls13,
 }
 
+/// The values of `curve_preferences`.
 #[derive(PartialEq, Deserialize)]
 enum Curve {
     #[serde(rename = "CurveP256")]
@@ -62,50 +69,40 @@ enum Curve {
     X25519,
 }
 
-impl Settings {
-    pub fn needs_certificate(&self) -> bool {
-        self.client_auth_type.requires()
+impl Curve {
+    /// Returns the key exchange on this curve, if ring has one.
+    fn key_exchange(&self) -> Option<&'static dyn SupportedKxGroup> {
+        match self {
+            Curve::P256 => Some(ring::kx_group::SECP256R1),
+            Curve::P384 => Some(ring::kx_group::SECP384R1),
+            Curve::P521 => None,
+            Curve::X25519 => Some(ring::kx_group::X25519),
+        }
+    }
+}
+
+impl TlsSettings {
+    /// Returns whether a client without a certificate is refused.
+    pub fn requires_client_certificate(&self) -> bool {
+        self.client_auth_type.requires_certificate()
     }
 
-    /// `None` for plain HTTP. `read` gives the text of a file that the settings name.
-    pub fn acceptor(
-        &self,
-        mut read: impl FnMut(&str) -> Result<String>,
-    ) -> Result<Option<TlsAcceptor>> {
-        if *self == Settings::default() {
+    /// Returns what does the handshakes, or `None` for plain HTTP. Paths start at `folder`.
+    pub fn acceptor(&self, folder: &Path, files: &mut WatchedFiles) -> Result<Option<TlsAcceptor>> {
+        if *self == TlsSettings::default() {
             return Ok(None);
         }
-        // The text of a setting that has both forms, and what to call it in an error.
-        let mut pem = |key: &str, inline: &Option<Secret>, file: &Option<String>| {
-            let inline = inline.as_ref().filter(|text| !text.expose().is_empty());
-            match (inline, file.as_deref().filter(|name| !name.is_empty())) {
-                (None, None) => Ok(None),
-                (Some(text), None) => Ok(Some((text.expose().to_owned(), key.to_owned()))),
-                (None, Some(name)) if name.contains("-----") => {
-                    bail!("{key}_file takes a path; PEM text goes in {key}")
-                }
-                (None, Some(name)) => Ok(Some((read(name)?, name.to_owned()))),
-                (Some(_), Some(_)) => bail!("give only one of {key} and {key}_file"),
-            }
-        };
-        let (text, name) =
-            pem("cert", &self.cert, &self.cert_file)?.context("cert_file or cert is missing")?;
-        let chain = certificates::certificates(&text).context(name)?;
-        let (text, name) =
-            pem("key", &self.key, &self.key_file)?.context("key_file or key is missing")?;
-        let key = certificates::private_key(&text).context(name)?;
-        let ca = pem("client_ca", &self.client_ca, &self.client_ca_file)?;
-        let ca = ca.map(|(text, name)| Authorities::parse(&text).context(name)).transpose()?;
+        let mut pem = PemReader { folder, files };
+        let chain = pem.read("cert", &self.cert, &self.cert_file, parse_certificates)?;
+        let chain = chain.context("cert_file or cert is missing")?;
+        let key = pem.read("key", &self.key, &self.key_file, parse_private_key)?;
+        let key = key.context("key_file or key is missing")?;
+        let ca =
+            pem.read("client_ca", &self.client_ca, &self.client_ca_file, Authorities::parse)?;
         let clients =
-            ClientCheck::new(self.client_auth_type, ca, self.client_allowed_sans.clone())?;
+            ClientVerifier::new(self.client_auth_type, ca, self.client_allowed_sans.clone())?;
 
-        let allowed =
-            self.min_version.unwrap_or(Version::Tls10)..=self.max_version.unwrap_or(Version::Tls13);
-        let versions = [(Version::Tls12, &version::TLS12), (Version::Tls13, &version::TLS13)];
-        let versions = versions.iter().filter(|(version, _)| allowed.contains(version));
-        let versions: Vec<_> = versions.map(|(_, version)| *version).collect();
-        ensure!(!versions.is_empty(), "min_version and max_version must allow TLS12 or TLS13");
-
+        let versions = self.protocol_versions()?;
         let mut config = ServerConfig::builder_with_provider(Arc::new(self.provider()?))
             .with_protocol_versions(&versions)
             .context("cipher_suites")?
@@ -117,19 +114,29 @@ impl Settings {
         Ok(Some(Arc::new(config).into()))
     }
 
+    fn protocol_versions(&self) -> Result<Vec<&'static SupportedProtocolVersion>> {
+        let allowed =
+            self.min_version.unwrap_or(Version::Tls10)..=self.max_version.unwrap_or(Version::Tls13);
+        let mut versions = Vec::new();
+        if allowed.contains(&Version::Tls12) {
+            versions.push(&version::TLS12);
+        }
+        if allowed.contains(&Version::Tls13) {
+            versions.push(&version::TLS13);
+        }
+        ensure!(!versions.is_empty(), "min_version and max_version must allow TLS12 or TLS13");
+        Ok(versions)
+    }
+
+    /// Returns the cryptography, narrowed to the suites and curves that the settings list.
     fn provider(&self) -> Result<CryptoProvider> {
-        let mut provider = certificates::provider();
+        let mut provider = crypto_provider();
         if !self.cipher_suites.is_empty() {
-            provider.cipher_suites = self.suites(&provider.cipher_suites)?;
+            provider.cipher_suites = self.choose_suites(&provider.cipher_suites)?;
         }
         if !self.curve_preferences.is_empty() {
-            let group = |curve: &Curve| match curve {
-                Curve::P256 => Some(ring::kx_group::SECP256R1),
-                Curve::P384 => Some(ring::kx_group::SECP384R1),
-                Curve::P521 => None,
-                Curve::X25519 => Some(ring::kx_group::X25519),
-            };
-            provider.kx_groups = self.curve_preferences.iter().filter_map(group).collect();
+            provider.kx_groups =
+                self.curve_preferences.iter().filter_map(Curve::key_exchange).collect();
             ensure!(
                 !provider.kx_groups.is_empty(),
                 "curve_preferences: CurveP521 is not supported"
@@ -138,16 +145,19 @@ impl Settings {
         Ok(provider)
     }
 
-    fn suites(&self, supported: &[SupportedCipherSuite]) -> Result<Vec<SupportedCipherSuite>> {
-        let name_of =
-            |suite: &SupportedCipherSuite| format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
+    fn choose_suites(
+        &self,
+        supported: &[SupportedCipherSuite],
+    ) -> Result<Vec<SupportedCipherSuite>> {
         let mut suites = Vec::new();
-        for name in
-            self.cipher_suites.iter().filter(|name| !LEFT_OUT_SUITES.contains(&name.as_str()))
-        {
-            let suite = supported.iter().find(|suite| name_of(suite) == *name);
-            suites
-                .push(*suite.with_context(|| format!("cipher_suites: {name:?} is not supported"))?);
+        for name in &self.cipher_suites {
+            if NEVER_OFFERED_SUITES.contains(&name.as_str()) {
+                continue;
+            }
+            match supported.iter().find(|suite| name_in_go(suite) == *name) {
+                Some(suite) => suites.push(*suite),
+                None => bail!("cipher_suites: {name:?} is not supported"),
+            }
         }
         ensure!(
             !suites.is_empty(),
@@ -158,5 +168,44 @@ impl Settings {
             suites.extend(supported.iter().filter(|suite| suite.tls13().is_some()));
         }
         Ok(suites)
+    }
+}
+
+/// Returns the name that Go, and so exporter-toolkit, has for a cipher suite.
+fn name_in_go(suite: &SupportedCipherSuite) -> String {
+    format!("{:?}", suite.suite()).replace("TLS13_", "TLS_")
+}
+
+/// Reads the settings that hold PEM text, either inline as `NAME` or in a file as `NAME_file`.
+struct PemReader<'a> {
+    folder: &'a Path,
+    files: &'a mut WatchedFiles,
+}
+
+impl PemReader<'_> {
+    /// Parses whichever form of the setting is given. An empty one counts as not given.
+    fn read<T>(
+        &mut self,
+        name: &'static str,
+        inline: &Option<Secret>,
+        file: &Option<String>,
+        parse: fn(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let inline = inline.as_ref().map(Secret::expose).filter(|text| !text.is_empty());
+        let file = file.as_deref().filter(|path| !path.is_empty());
+        match (inline, file) {
+            (None, None) => Ok(None),
+            (Some(_), Some(_)) => bail!("give only one of {name} and {name}_file"),
+            (Some(text), None) => Ok(Some(parse(text).context(name)?)),
+            (None, Some(path)) => {
+                // An error about this path would put a key in the log.
+                ensure!(
+                    !path.contains("-----"),
+                    "{name}_file takes a path; PEM text goes in {name}"
+                );
+                let text = self.files.read(&self.folder.join(path))?;
+                Ok(Some(parse(&text).context(path.to_owned())?))
+            }
+        }
     }
 }
