@@ -126,6 +126,15 @@ impl Pmu {
         self.name == "cpu" || matches!(self.reach, Reach::Cpus(_))
     }
 
+    /// Whether its events are opened on this CPU.
+    pub fn opens_on(&self, cpu: u32) -> bool {
+        match &self.reach {
+            Reach::EveryCpu => true,
+            Reach::Cpus(cpus) | Reach::Units(cpus) => cpus.contains(&cpu),
+            Reach::Unreadable => false,
+        }
+    }
+
     /// Whether a name in a profile stands for this PMU.
     pub fn answers_to(&self, name: &str) -> bool {
         name == self.name || name == self.kind() || (name == "core" && self.is_core())

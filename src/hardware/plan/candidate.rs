@@ -1,23 +1,32 @@
-//! Where one source of a profile is on one socket: its units, and its events encoded for them.
+//! One source of a profile on one socket: the units that it would use, and its events encoded for
+//! them.
 
-use std::collections::BTreeSet;
-
-use super::{Cause, Reason};
+use super::SourceId;
 use crate::hardware::catalog::profile::{Scale, Scope, Source, Term};
-use crate::hardware::host::{Cpu, FileMeter, Host, Pmu, Reach};
-use crate::model::Family;
+use crate::hardware::host::{FileMeter, Host, Pmu, Reach};
+use crate::model::{Cause, Cpu, Family, Reason};
 use crate::os::counters::Encoding;
 
-/// One thing to open: a CPU's PMU, an uncore box, or a file.
+/// A source that the planner considers for one measurement on one socket.
+pub struct Candidate<'a> {
+    pub id: SourceId,
+    pub source: &'a Source,
+    /// The family that its terms count into, unless they name another.
+    pub family: Family,
+}
+
+/// One thing to open or read.
 #[derive(Clone, Copy)]
 pub enum Unit<'a> {
+    /// A CPU's own counters, or an uncore box and the CPU through which it is reached.
     Pmu(&'a Pmu, &'a Cpu),
     Meter(&'a FileMeter),
+    /// A CPU's line in `/proc/stat`.
     ProcStat(&'a Cpu),
 }
 
 impl<'a> Unit<'a> {
-    /// The logical CPU that it alone counts for. `None` if it counts for more.
+    /// Returns the logical CPU that it alone counts for, or `None` if it counts for several.
     pub fn own_cpu(self) -> Option<&'a Cpu> {
         match self {
             Unit::Pmu(Pmu { reach: Reach::Units(_), .. }, _) | Unit::Meter(_) => None,
@@ -26,87 +35,119 @@ impl<'a> Unit<'a> {
     }
 }
 
-/// A term with its weight in base units.
-pub struct Counted<'a> {
+/// A source's term as one unit counts it.
+pub struct EncodedTerm<'a> {
     pub term: &'a Term,
-    /// `None` for the time elapsed, and for files.
+    /// The event to open. Files and the time elapsed need none.
     pub encoding: Option<Encoding>,
+    /// What one count is in the family's base unit.
     pub weight: f64,
 }
 
-pub fn units<'a>(host: &'a Host, source: &Source, socket: u32) -> Result<Vec<Unit<'a>>, Cause> {
-    let named = |name: &str| source.pmu.iter().any(|wanted| wanted == name);
-    let once = source.once_per_socket_on.contains(&host.cpu.vendor);
-    let most = if once || source.scope == Scope::Socket { 1 } else { usize::MAX };
-    let mut units = Vec::new();
-    for pmu in host.pmus.iter().filter(|pmu| source.pmu.iter().any(|name| pmu.answers_to(name))) {
-        let listed: Option<&BTreeSet<u32>> = match &pmu.reach {
-            Reach::EveryCpu => None,
-            Reach::Cpus(cpus) | Reach::Units(cpus) => Some(cpus),
+impl<'a> Candidate<'a> {
+    /// Returns the units of the socket that the source counts on, or says why there are none.
+    pub fn units<'host>(&self, host: &'host Host) -> Result<Vec<Unit<'host>>, Cause> {
+        let source = self.source;
+        let socket = self.id.socket;
+        let mut units = Vec::new();
+        for pmu in host.pmus.iter().filter(|pmu| source.uses(pmu)) {
             // A sum without one of its units would be wrong.
-            Reach::Unreadable => {
+            if pmu.reach == Reach::Unreadable {
                 return Err(Cause::new(Reason::Failed, format!("{} lists no CPUs", pmu.name)));
             }
-        };
-        let cpus = host.cpus_of(socket).filter(|cpu| listed.is_none_or(|l| l.contains(&cpu.id)));
-        units.extend(cpus.map(|cpu| Unit::Pmu(pmu, cpu)));
-    }
-    let meters = host.meters.iter().filter(|meter| meter.socket == socket && named(meter.source));
-    let counted =
-        |meter: &&FileMeter| source.count.iter().any(|t| t.event.word() == Some(meter.event));
-    units.extend(meters.filter(counted).map(Unit::Meter));
-    if named("procfs") {
-        units.extend(host.cpus_of(socket).map(Unit::ProcStat));
-    }
-    units.truncate(most);
-    if units.is_empty() { Err(absent(host, source)) } else { Ok(units) }
-}
-
-fn absent(host: &Host, source: &Source) -> Cause {
-    let name = &source.pmu[0];
-    let mut cause = Cause::new(Reason::Unsupported, format!("the kernel shows no {name} unit"));
-    cause.remedy = source.advice.clone();
-    if host.is_guest() {
-        cause.detail += " (a virtual machine)";
-        if name == "core" || name.starts_with("cpu") {
-            return cause.remedy("give the guest a virtual PMU (QEMU: -cpu host,pmu=on)");
+            for cpu in host.cpus_of(socket) {
+                if pmu.opens_on(cpu.id) {
+                    units.push(Unit::Pmu(pmu, cpu));
+                }
+            }
         }
+        for meter in &host.meters {
+            if meter.socket == socket
+                && source.pmu.iter().any(|name| name == meter.source)
+                && source.count.iter().any(|term| reads_meter(term, meter))
+            {
+                units.push(Unit::Meter(meter));
+            }
+        }
+        if source.pmu.iter().any(|name| name == "procfs") {
+            units.extend(host.cpus_of(socket).map(Unit::ProcStat));
+        }
+        if source.scope == Scope::Socket || source.once_per_socket_on.contains(&host.cpu.vendor) {
+            units.truncate(1);
+        }
+        if units.is_empty() { Err(self.cause_of_absence(host)) } else { Ok(units) }
     }
-    cause
-}
 
-pub fn encode<'a>(
-    host: &Host,
-    source: &'a Source,
-    family: Family,
-    unit: Unit,
-) -> Result<Vec<Counted<'a>>, Cause> {
-    let mixed_cores = || host.pmus.iter().filter(|pmu| pmu.is_core()).count() > 1;
-    let encode = |term: &'a Term| {
-        let word = term.event.word();
-        let (encoding, scale) = match unit {
-            _ if term.is_elapsed() => (None, 1.0),
-            Unit::Meter(meter) => (None, meter.scale),
-            Unit::ProcStat(_) => (None, 1.0 / rustix::param::clock_ticks_per_second() as f64),
+    fn cause_of_absence(&self, host: &Host) -> Cause {
+        let name = self.source.label();
+        let mut cause = Cause::new(Reason::Unsupported, format!("the kernel shows no {name} unit"));
+        cause.remedy = self.source.advice.clone();
+        if host.is_guest() {
+            cause.detail += " (a virtual machine)";
+            if name == "core" || name.starts_with("cpu") {
+                return cause.remedy("give the guest a virtual PMU (QEMU: -cpu host,pmu=on)");
+            }
+        }
+        cause
+    }
+
+    /// Encodes the source's terms for one unit, or says why the unit cannot count one of them.
+    pub fn encode(&self, host: &Host, unit: Unit) -> Result<Vec<EncodedTerm<'a>>, Cause> {
+        let mut terms = Vec::new();
+        for term in &self.source.count {
+            // A meter counts one event, and the source's other terms are for other meters.
+            if let Unit::Meter(meter) = unit
+                && !reads_meter(term, meter)
+            {
+                continue;
+            }
+            let encoded = self.encode_term(host, unit, term);
+            terms.push(encoded.map_err(|detail| Cause::new(Reason::Unsupported, detail))?);
+        }
+        Ok(terms)
+    }
+
+    fn encode_term(
+        &self,
+        host: &Host,
+        unit: Unit,
+        term: &'a Term,
+    ) -> Result<EncodedTerm<'a>, String> {
+        let mut encoding = None;
+        let scale = match unit {
+            _ if term.is_elapsed() => 1.0,
+            Unit::Meter(meter) => meter.scale,
+            Unit::ProcStat(_) => 1.0 / rustix::param::clock_ticks_per_second() as f64,
             Unit::Pmu(pmu, _) => {
-                let encoding = pmu.encode(&term.event, pmu.is_core() && mixed_cores())?;
-                let scale = match term.scale {
-                    None => 1.0,
-                    Some(Scale::Kernel) => pmu.scale(
-                        word.unwrap_or_default(),
-                        term.into.unwrap_or(family).describe().otlp_unit,
-                    )?,
-                    Some(Scale::Tsc) => 1.0 / host.tsc_hz.ok_or("the TSC's rate is unknown")?,
-                };
-                (Some(encoding), scale)
+                encoding = Some(pmu.encode(&term.event, pmu.is_core() && has_mixed_cores(host))?);
+                self.scale_on_pmu(host, pmu, term)?
             }
         };
-        Ok(Counted { term, encoding, weight: term.times * scale })
-    };
-    let applies = |term: &&Term| match unit {
-        Unit::Meter(meter) => term.event.word() == Some(meter.event),
-        _ => true,
-    };
-    let counted: Result<_, String> = source.count.iter().filter(applies).map(encode).collect();
-    counted.map_err(|detail| Cause::new(Reason::Unsupported, detail))
+        Ok(EncodedTerm { term, encoding, weight: term.times * scale })
+    }
+
+    /// Returns the part of a term's weight that depends on the machine.
+    fn scale_on_pmu(&self, host: &Host, pmu: &Pmu, term: &Term) -> Result<f64, String> {
+        match term.scale {
+            None => Ok(1.0),
+            Some(Scale::Kernel) => {
+                let alias = term.event.word().unwrap_or_default();
+                pmu.scale(alias, self.family_of(term).describe().otlp_unit)
+            }
+            Some(Scale::Tsc) => Ok(1.0 / host.tsc_hz.ok_or("the TSC's rate is unknown")?),
+        }
+    }
+
+    /// The family that one of its terms counts into.
+    pub fn family_of(&self, term: &Term) -> Family {
+        term.into.unwrap_or(self.family)
+    }
+}
+
+fn reads_meter(term: &Term, meter: &FileMeter) -> bool {
+    term.event.word() == Some(meter.event)
+}
+
+fn has_mixed_cores(host: &Host) -> bool {
+    host.pmus.iter().filter(|pmu| pmu.is_core()).count() > 1
 }

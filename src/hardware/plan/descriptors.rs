@@ -2,20 +2,24 @@
 
 use crate::model::{Cause, Reason};
 
-/// Standard streams, listeners, the ledger and files being read.
+/// The descriptors kept for standard streams, listeners, the ledger and files being read.
 const FIXED: usize = 20;
 /// Connections get a quarter of the limit, up to this many.
-const MOST_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS: usize = 512;
 
+/// Returns how many descriptors the counters may use under a limit on open files.
 pub fn left_for_counters(limit: usize) -> usize {
-    limit.saturating_sub(FIXED + MOST_CONNECTIONS.min(limit / 4))
+    limit.saturating_sub(FIXED + MAX_CONNECTIONS.min(limit / 4))
 }
 
+/// Returns the limit on open files that leaves this many descriptors for the counters.
 pub fn limit_needed(counters: usize) -> usize {
-    (counters + FIXED + MOST_CONNECTIONS).min(((counters + FIXED) * 4).div_ceil(3))
+    let without_connections = counters + FIXED;
+    let with_a_quarter_for_connections = (without_connections * 4).div_ceil(3);
+    with_a_quarter_for_connections.min(without_connections + MAX_CONNECTIONS)
 }
 
-/// Why measurements are left out when the plan needs this many descriptors, and the remedy.
+/// Says why measurements are left out when the plan needs this many descriptors, and what to do.
 pub fn shortage(counters: usize) -> Cause {
     let limit = limit_needed(counters);
     Cause::new(Reason::DescriptorLimit, format!("the counters need {counters} descriptors"))

@@ -1,52 +1,85 @@
 //! Packing events into the groups of one unit of a PMU.
+//!
+//! The kernel schedules a group whole or not at all. While it is being filled, a group is a bin.
 
 use super::Feed;
 use crate::os::counters::Encoding;
 
-/// An event and the programmable counters that it takes.
-pub type Load = (Encoding, u32);
-
 /// The kernel refuses a group whose read would exceed 16 KiB; this stays far below.
-const MOST_EVENTS: usize = 128;
+const MAX_EVENTS: usize = 128;
+/// The bin that is filled first, and that holds all events unless the unit multiplexes.
+const MAIN_BIN: usize = 0;
 
+/// An event, with the number of programmable counters that it occupies.
+#[derive(Clone, Copy, PartialEq)]
+pub struct SizedEvent {
+    pub encoding: Encoding,
+    pub counters: u32,
+}
+
+/// Where an event was put.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub bin: usize,
+    /// Its index among the bin's events, and so among the values that the group reads.
+    pub index: usize,
+}
+
+/// The events of one future group, and the series that they feed.
 #[derive(Clone, Debug, Default)]
 pub struct Bin {
     pub events: Vec<Encoding>,
+    /// The programmable counters that its events occupy.
     pub counters: u32,
     pub feeds: Vec<Feed>,
-    /// Nothing else may join it.
+    /// Whether it belongs to one source with `own_group`, so that nothing else may join it.
     pub closed: bool,
 }
 
-/// The first bin is the main group. The unit multiplexes once all bins exceed `capacity`.
+/// The bins of one unit.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub bins: Vec<Bin>,
+    /// The programmable counters that we may use.
     pub capacity: u32,
-    /// It multiplexes unasked, so anything more would thin out what it must count.
-    pub crowded: bool,
+    /// Whether the profile made the unit multiplex without the config asking for it. Any further
+    /// event would then take time from what must be counted.
+    pub multiplexed_by_profile: bool,
+}
+
+/// The programmable counters that some distinct events occupy together.
+pub fn total_counters(events: &[SizedEvent]) -> u32 {
+    events.iter().map(|event| event.counters).sum()
 }
 
 impl Bin {
-    /// The counters that these events would add. An event already here is shared.
-    fn extra(&self, loads: &[Load]) -> u32 {
-        let new = loads.iter().filter(|(event, _)| !self.events.contains(event));
-        new.map(|(_, counters)| counters).sum()
+    /// The counters that these events would add. An event that is already here is shared.
+    fn extra_counters(&self, events: &[SizedEvent]) -> u32 {
+        let new = events.iter().filter(|event| !self.events.contains(&event.encoding));
+        new.map(|event| event.counters).sum()
     }
 
-    /// Returns the event's place in the group.
-    fn add(&mut self, (event, counters): Load) -> usize {
-        self.events.iter().position(|present| *present == event).unwrap_or_else(|| {
-            self.events.push(event);
-            self.counters += counters;
-            self.events.len() - 1
-        })
+    fn has_room_for(&self, events: &[SizedEvent], capacity: u32) -> bool {
+        !self.closed
+            && self.counters + self.extra_counters(events) <= capacity
+            && self.events.len() < MAX_EVENTS
+    }
+
+    /// Adds an event unless it is already here, and returns its index.
+    fn add(&mut self, event: SizedEvent) -> usize {
+        if let Some(index) = self.events.iter().position(|present| *present == event.encoding) {
+            return index;
+        }
+        self.events.push(event.encoding);
+        self.counters += event.counters;
+        self.events.len() - 1
     }
 }
 
 impl Layout {
+    /// Starts the layout of a unit with `capacity` programmable counters.
     pub fn new(capacity: u32) -> Layout {
-        Layout { bins: vec![Bin::default()], capacity, crowded: false }
+        Layout { bins: vec![Bin::default()], capacity, multiplexed_by_profile: false }
     }
 
     /// Whether the groups need more counters than the unit has. The kernel then rotates all of
@@ -56,41 +89,60 @@ impl Layout {
     }
 
     /// Whether these distinct events can be added without making the unit multiplex any more.
-    pub fn fits(&self, loads: &[Load], own_group: bool) -> bool {
-        let extra = if own_group { Bin::default().extra(loads) } else { self.bins[0].extra(loads) };
-        let unshared = self
-            .bins
-            .iter()
-            .enumerate()
-            .filter(|(index, bin)| *index == 0 || bin.closed || self.crowded);
-        extra == 0 || unshared.map(|(_, bin)| bin.counters).sum::<u32>() + extra <= self.capacity
+    pub fn fits(&self, events: &[SizedEvent], own_group: bool) -> bool {
+        let extra = if own_group {
+            total_counters(events)
+        } else {
+            self.bins[MAIN_BIN].extra_counters(events)
+        };
+        // Bins that overflowed because the config asked for them are not counted, so that enabling
+        // one measurement does not push the default ones out of the main group.
+        let mut occupied = 0;
+        for (index, bin) in self.bins.iter().enumerate() {
+            if index == MAIN_BIN || bin.closed || self.multiplexed_by_profile {
+                occupied += bin.counters;
+            }
+        }
+        extra == 0 || occupied + extra <= self.capacity
     }
 
-    /// Adds distinct events, none larger than the unit, and returns each one's bin and place.
-    pub fn add(&mut self, loads: &[Load], own_group: bool) -> Vec<(usize, usize)> {
-        // What does not fit the main group whole stays out of it, which leaves room there.
-        let first = match own_group {
-            true => self.bins.len(),
-            false => usize::from(!self.fits(loads, false) && !self.bins[0].events.is_empty()),
+    /// Adds distinct events, none larger than the unit, and returns where each was put.
+    pub fn add(&mut self, events: &[SizedEvent], own_group: bool) -> Vec<Position> {
+        let first_bin = if own_group {
+            self.bins.len()
+        } else if self.fits(events, false) || self.bins[MAIN_BIN].events.is_empty() {
+            MAIN_BIN
+        } else {
+            // What does not fit the main group whole stays out of it, which leaves room there.
+            MAIN_BIN + 1
         };
-        let capacity = self.capacity;
-        let takes = |bin: &Bin, loads: &[Load]| {
-            !bin.closed
-                && bin.counters + bin.extra(loads) <= capacity
-                && bin.events.len() < MOST_EVENTS
-        };
-        // Events of one source stay together if they can, so that their ratio is exact.
-        let together = loads.iter().map(|(_, counters)| counters).sum::<u32>() <= capacity;
-        let mut places = Vec::new();
-        for batch in loads.chunks(if together { loads.len().max(1) } else { 1 }) {
-            let found = (first..self.bins.len()).find(|&index| takes(&self.bins[index], batch));
-            let index = found.unwrap_or_else(|| {
-                self.bins.push(Bin::default());
-                self.bins.len() - 1
-            });
-            places.extend(batch.iter().map(|&load| (index, self.bins[index].add(load))));
+        // The events of one source stay together if they can, so that their ratio is exact.
+        let together = total_counters(events) <= self.capacity;
+        let batch_size = if together { events.len().max(1) } else { 1 };
+
+        let mut positions = Vec::new();
+        for batch in events.chunks(batch_size) {
+            let bin = self.bin_for(batch, first_bin);
+            for &event in batch {
+                positions.push(Position { bin, index: self.bins[bin].add(event) });
+            }
         }
-        self.bins.iter_mut().skip(first).for_each(|bin| bin.closed |= own_group);
-        places
+        if own_group {
+            for bin in &mut self.bins[first_bin..] {
+                bin.closed = true;
+            }
+        }
+        positions
+    }
+
+    /// Returns the first bin from `first_bin` on with room for these events, or else a new one.
+    fn bin_for(&mut self, events: &[SizedEvent], first_bin: usize) -> usize {
+        for index in first_bin..self.bins.len() {
+            if self.bins[index].has_room_for(events, self.capacity) {
+                return index;
+            }
+        }
+        self.bins.push(Bin::default());
+        self.bins.len() - 1
     }
 }

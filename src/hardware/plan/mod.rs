@@ -1,9 +1,14 @@
-//! Pure: from a host, its profile, the config and the kernel's refusals to groups of counters,
-//! with a reason for all that is left out.
+//! The planner: from a host, its profile, the config and the kernel's refusals to groups of
+//! counters, with a reason for all that is left out. It does no I/O.
+//!
+//! `select` goes through the measurements in order of priority and chooses their sources.
+//! `candidate` encodes a source's events, `groups` and `layout` pack them onto counters, and `feeds`
+//! connects them to series.
 
 mod candidate;
 mod constants;
 pub mod descriptors;
+mod feeds;
 mod groups;
 mod layout;
 mod outcome;
@@ -25,11 +30,13 @@ use crate::hardware::host::{FileMeter, Host, Pmu};
 use crate::model::Series;
 use crate::os::counters::Encoding;
 
+/// What a plan is made from.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub host: &'a Host,
     pub profile: &'a Profile,
     pub config: &'a Config,
+    /// Whether the programmable counters are released to other programs.
     pub paused: bool,
     /// How many descriptors the counters may use.
     pub descriptors: usize,
@@ -38,34 +45,38 @@ pub struct Request<'a> {
 /// A PMU's name and a socket.
 pub type PmuOnSocket = (String, u32);
 
-/// What trying a plan has taught.
+/// What the kernel refused when earlier plans were tried, so that the next plan can avoid it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Refusals {
+    /// Sources that did not work.
     pub sources: BTreeMap<SourceId, Cause>,
+    /// PMUs on which nothing works.
     pub pmus: BTreeMap<PmuOnSocket, Cause>,
-    /// At most this many programmable counters are free.
+    /// PMUs on which at most this many programmable counters are free.
     pub free_counters: BTreeMap<PmuOnSocket, u32>,
     pub cgroup_sampling: Option<Cause>,
 }
 
+/// One source of one measurement on one socket.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId {
     pub measurement: Arc<str>,
     pub socket: u32,
-    /// Its place in the profile's list.
+    /// The source's place in the profile's list.
     pub rank: usize,
 }
 
+/// What to open and read, and what became of each measurement.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub groups: Vec<Group>,
-    /// For every measurement and socket, in order of priority.
+    /// The outcomes of every measurement on every socket, in order of priority.
     pub outcomes: Vec<Outcome>,
     /// Gauges that follow from the machine alone.
     pub constants: Vec<(Arc<Series>, f64)>,
 }
 
-/// What one read returns, and the series that it feeds.
+/// Values that are read together, and the series that they feed.
 #[derive(Clone, Debug)]
 pub struct Group {
     pub device: Device,
@@ -74,20 +85,23 @@ pub struct Group {
     pub multiplexed: bool,
 }
 
+/// Where a group's values come from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Device {
     Pmu(PmuGroup),
     Meter(FileMeter),
-    /// These CPUs' busy time in `/proc/stat`.
+    /// The busy time of these CPUs in `/proc/stat`, with one value for each.
     ProcStat(Vec<u32>),
 }
 
+/// Events that are opened as one perf group, and so always count at the same time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PmuGroup {
     pub pmu: String,
     pub socket: u32,
+    /// The CPU on which it is opened.
     pub cpu: u32,
-    /// Whether every CPU has such a group, in contrast to an uncore unit's.
+    /// Whether it counts for this CPU alone, in contrast to an uncore unit's group.
     pub per_cpu: bool,
     pub events: Vec<Encoding>,
     /// The programmable counters that it occupies.
@@ -100,32 +114,40 @@ pub struct PmuGroup {
 pub struct Feed {
     pub source: SourceId,
     pub series: Arc<Series>,
-    /// The logical CPU, or a physical core's first. `None` for an uncore unit.
+    /// The logical CPU that it counts for, or a physical core's first. An uncore unit has none.
     pub cpu: Option<u32>,
+    /// The terms of the sum. Each weight converts its input to the series' base unit.
     pub weights: Vec<(Input, f64)>,
     /// Its part in its measurement's coverage of the socket.
     pub share: f64,
 }
 
+/// One term of a feed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Input {
-    /// By its place in the group.
+    /// The group's value at this index.
     Value(usize),
     /// The seconds counted.
     Elapsed,
 }
 
 impl Feed {
+    /// Returns the weighted sum over an interval of `seconds`. `value` gives what the group's value
+    /// at an index gained in it.
     pub fn amount(&self, seconds: f64, value: impl Fn(usize) -> f64) -> f64 {
-        let term = |&(input, weight): &(Input, f64)| match input {
-            Input::Value(index) => weight * value(index),
-            Input::Elapsed => weight * seconds,
-        };
-        self.weights.iter().map(term).sum()
+        let mut amount = 0.0;
+        for &(input, weight) in &self.weights {
+            amount += match input {
+                Input::Value(index) => weight * value(index),
+                Input::Elapsed => weight * seconds,
+            };
+        }
+        amount
     }
 }
 
 impl Device {
+    /// Returns the perf group, unless the values come from a file.
     pub fn pmu_group(&self) -> Option<&PmuGroup> {
         match self {
             Device::Pmu(group) => Some(group),
@@ -140,32 +162,44 @@ impl Device {
 }
 
 impl Plan {
+    /// Plans all that the config asks for and the machine can count, avoiding what was refused.
     pub fn new(request: Request, refusals: &Refusals) -> Plan {
         let mut plan = Plan::within_descriptors(request, refusals);
-        plan.blame_taken_counters(request, refusals);
+        plan.mark_starved(request, refusals);
         plan.constants = constants::of(request);
         plan
     }
 
-    /// What would fit a PMU that nobody else used is starved, and not the user's to opt into.
-    fn blame_taken_counters(&mut self, request: Request, refusals: &Refusals) {
-        let is_short = |pmu: &Pmu| refusals.free_counters.keys().any(|(name, _)| *name == pmu.name);
-        let kinds = request.host.pmus.chunk_by(|a, b| a.kind() == b.kind());
-        for kind in kinds.filter(|kind| kind.iter().any(is_short)) {
+    /// Changes `opt_in` to `starved` for what would fit if no other program held counters.
+    ///
+    /// The remedy is then to stop that program, and not to enable the measurement.
+    fn mark_starved(&mut self, request: Request, refusals: &Refusals) {
+        for pmus in request.host.pmus.chunk_by(|one, other| one.kind() == other.kind()) {
             let mut undisturbed = refusals.clone();
             undisturbed
                 .free_counters
-                .retain(|(name, _), _| kind.iter().all(|pmu| pmu.name != *name));
-            for fitted in select::plan(request, &undisturbed).outcomes.iter().filter(|o| o.is_ok())
-            {
-                let affected = self.outcomes.iter_mut().filter(|outcome| {
-                    outcome.is_for(&fitted.measurement, fitted.socket)
-                        && outcome.cause.reason == Reason::OptIn
-                        && (kind[0].is_core() || kind[0].answers_to(&outcome.source))
-                });
-                affected.for_each(|outcome| outcome.cause = Cause::starved());
+                .retain(|(name, _), _| pmus.iter().all(|pmu| pmu.name != *name));
+            if undisturbed.free_counters.len() < refusals.free_counters.len() {
+                self.mark_starved_on(&pmus[0], &select::plan(request, &undisturbed));
             }
         }
+    }
+
+    /// Does so for PMUs of the kind of `pmu`, given the plan in which they have all their counters.
+    fn mark_starved_on(&mut self, pmu: &Pmu, undisturbed: &Plan) {
+        for outcome in &mut self.outcomes {
+            if outcome.cause.reason == Reason::OptIn
+                && (pmu.is_core() || pmu.answers_to(&outcome.source))
+                && undisturbed.measures(&outcome.measurement, outcome.socket)
+            {
+                outcome.cause = Cause::starved();
+            }
+        }
+    }
+
+    /// Whether a measurement is taken on at least a part of a socket.
+    fn measures(&self, measurement: &str, socket: u32) -> bool {
+        self.outcomes.iter().any(|outcome| outcome.is_for(measurement, socket) && outcome.is_ok())
     }
 
     /// Leaves out each measurement whose descriptors no longer fit after those before it.
@@ -175,24 +209,29 @@ impl Plan {
         if needed <= request.descriptors {
             return whole;
         }
-        let cause = descriptors::shortage(needed);
-        let mut names: Vec<&Arc<str>> = whole.outcomes.iter().map(|o| &o.measurement).collect();
+        let shortage = descriptors::shortage(needed);
+        let mut names: Vec<&str> =
+            whole.outcomes.iter().map(|outcome| &*outcome.measurement).collect();
         names.dedup();
-        let attempt = |allowed: &[&Arc<str>]| {
-            let refused =
-                |name: &str| (!allowed.iter().any(|a| ***a == *name)).then(|| cause.clone());
-            select::plan_without(request, refusals, &refused)
-        };
         let mut allowed = Vec::new();
         for name in names {
             allowed.push(name);
-            if attempt(&allowed).descriptors() > request.descriptors {
+            let attempt = Plan::of_only(request, refusals, &allowed, &shortage);
+            if attempt.descriptors() > request.descriptors {
                 allowed.pop();
             }
         }
-        attempt(&allowed)
+        Plan::of_only(request, refusals, &allowed, &shortage)
     }
 
+    /// Plans the `allowed` measurements, and gives `cause` for the others that would have worked.
+    fn of_only(request: Request, refusals: &Refusals, allowed: &[&str], cause: &Cause) -> Plan {
+        select::plan_without(request, refusals, &|name| {
+            if allowed.contains(&name) { None } else { Some(cause.clone()) }
+        })
+    }
+
+    /// The number of descriptors that opening all its groups takes.
     pub fn descriptors(&self) -> usize {
         let groups = self.groups.iter().filter_map(|group| group.device.pmu_group());
         groups.map(|group| group.events.len() + usize::from(group.by_cgroup)).sum()

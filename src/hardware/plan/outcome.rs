@@ -9,15 +9,17 @@ use crate::model::{Cause, Reason};
 pub struct Outcome {
     pub measurement: Arc<str>,
     pub socket: u32,
-    /// The source's label, and its place in the profile's list.
+    /// The source's label.
     pub source: String,
+    /// The source's place in the profile's list.
     pub rank: usize,
     pub cause: Cause,
-    /// The part of the socket's units that this speaks of.
+    /// The part of the socket's units that fared so, from 0 to 1.
     pub share: f64,
 }
 
 impl Outcome {
+    /// Whether the measurement is taken.
     pub fn is_ok(&self) -> bool {
         self.cause.reason == Reason::Ok
     }
@@ -27,6 +29,7 @@ impl Outcome {
         self.share > 0.0 && (self.is_ok() || self.cause.reason.is_gap())
     }
 
+    /// Whether it is about this measurement on this socket.
     pub fn is_for(&self, measurement: &str, socket: u32) -> bool {
         *self.measurement == *measurement && self.socket == socket
     }

@@ -3,24 +3,26 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::candidate::{self, Counted, Unit};
+use super::candidate::{Candidate, EncodedTerm, Unit};
 use super::groups::Groups;
-use super::{Cause, Outcome, Plan, Reason, Refusals, Request, SourceId};
+use super::{Outcome, Plan, Refusals, Request, SourceId};
 use crate::config::event::CustomEvent;
 use crate::hardware::catalog::profile::{Source, Term};
-use crate::model::Family;
+use crate::hardware::host::Pmu;
 use crate::model::measurement::{
     CGROUP_SAMPLING, ESSENTIAL, MEASUREMENTS, MEMORY_ESTIMATE, MEMORY_FILLS, MEMORY_IO,
 };
+use crate::model::{Cause, Cpu, Family, Reason};
 
 /// The `source` label where there is none to name.
 const NO_SOURCE: &str = "none";
 
+/// Plans every measurement, whatever number of descriptors that takes.
 pub fn plan(request: Request, refusals: &Refusals) -> Plan {
     plan_without(request, refusals, &|_| None)
 }
 
-/// `refused` gives the cause for each measurement that must not be planned.
+/// Plans every measurement but those for whose name `refused` gives a cause.
 pub fn plan_without(
     request: Request,
     refusals: &Refusals,
@@ -30,14 +32,27 @@ pub fn plan_without(
     let mut planner =
         Planner { request, refusals, groups: Groups::new(request, refusals), outcomes: Vec::new() };
     let accounting = !config.workloads.kinds.is_empty();
-    for measurement in MEASUREMENTS.iter().filter(|m| accounting || m.name != MEMORY_FILLS) {
-        let sources = profile.measurements.get(measurement.name).map_or(&[][..], Vec::as_slice);
-        planner.measure(measurement.name, measurement.families[0], sources, refused);
+    for measurement in MEASUREMENTS {
+        if measurement.name == MEMORY_FILLS && !accounting {
+            continue;
+        }
+        planner.plan_measurement(&Wanted {
+            name: measurement.name.into(),
+            family: measurement.families[0],
+            sources: profile.sources(measurement.name),
+            refused: refused(measurement.name),
+        });
     }
     for event in &config.events {
         let name = format!("{}/{}/", event.pmu, event.name);
-        planner.measure(&name, Family::Events, &[custom_source(event)], refused);
+        planner.plan_measurement(&Wanted {
+            name: name.as_str().into(),
+            family: Family::Events,
+            sources: &[custom_source(event)],
+            refused: refused(&name),
+        });
     }
+
     let Planner { groups, mut outcomes, .. } = planner;
     let unsampled = refusals.cgroup_sampling.clone().or_else(|| refused(CGROUP_SAMPLING));
     let groups = groups.finish(accounting && unsampled.is_none());
@@ -55,6 +70,7 @@ pub fn plan_without(
     Plan { groups, outcomes, constants: Vec::new() }
 }
 
+/// Describes an event from the config as a source. It may multiplex, since the user asked for it.
 fn custom_source(CustomEvent { pmu, name, event }: &CustomEvent) -> Source {
     let labels = [("event".to_owned(), name.clone())].into();
     let term =
@@ -62,9 +78,88 @@ fn custom_source(CustomEvent { pmu, name, event }: &CustomEvent) -> Source {
     Source { pmu: vec![pmu.clone()], multiplex: true, count: vec![term], ..Source::default() }
 }
 
-/// A unit with a source's terms. The units of one PMU share them.
-type Encoded<'host, 'source> = (Unit<'host>, Arc<[Counted<'source>]>);
+/// A measurement to plan.
+struct Wanted<'s> {
+    name: Arc<str>,
+    /// The family that its terms count into, unless they name another.
+    family: Family,
+    /// Its sources, best first.
+    sources: &'s [Source],
+    /// Why it must be left out even where a source would work.
+    refused: Option<Cause>,
+}
 
+impl<'s> Wanted<'s> {
+    fn source_id(&self, socket: u32, rank: usize) -> SourceId {
+        SourceId { measurement: self.name.clone(), socket, rank }
+    }
+
+    fn candidate(&self, socket: u32, rank: usize) -> Candidate<'s> {
+        let id = self.source_id(socket, rank);
+        Candidate { id, source: &self.sources[rank], family: self.family }
+    }
+}
+
+/// One try of a measurement's source.
+struct Attempt {
+    rank: usize,
+    may_multiplex: bool,
+}
+
+/// Why the source of some rank was not taken.
+struct Failure {
+    rank: usize,
+    cause: Cause,
+}
+
+impl Failure {
+    /// Whether the user should hear of this failure rather than of an earlier source's.
+    ///
+    /// Among equal reasons the best source's is told. `opt_in` is the exception, because a later
+    /// source needs fewer counters.
+    fn is_more_useful_than(&self, earlier: &Failure) -> bool {
+        let (this, earlier) = (self.cause.reason, earlier.cause.reason);
+        this > earlier || (this == Reason::OptIn && earlier == Reason::OptIn)
+    }
+}
+
+/// A unit with a source's terms encoded for it. The units of one PMU share the terms.
+struct EncodedUnit<'host, 's> {
+    unit: Unit<'host>,
+    terms: Arc<[EncodedTerm<'s>]>,
+}
+
+/// The CPUs of one socket for which a measurement has no source yet.
+struct UncoveredCpus {
+    cpus: BTreeSet<u32>,
+    /// The number of all the socket's CPUs.
+    total: usize,
+}
+
+impl UncoveredCpus {
+    /// Whether a unit counts only for uncovered CPUs. An uncore unit counts for all of them.
+    fn include(&self, unit: Unit) -> bool {
+        match unit.own_cpu() {
+            Some(cpu) => self.cpus.contains(&cpu.id),
+            None => self.is_whole_socket(),
+        }
+    }
+
+    fn cover(&mut self, unit: Unit) {
+        match unit.own_cpu() {
+            Some(cpu) => {
+                self.cpus.remove(&cpu.id);
+            }
+            None => self.cpus.clear(),
+        }
+    }
+
+    fn is_whole_socket(&self) -> bool {
+        self.cpus.len() == self.total
+    }
+}
+
+/// The state of planning: the groups and outcomes of the measurements so far.
 struct Planner<'a> {
     request: Request<'a>,
     refusals: &'a Refusals,
@@ -73,221 +168,251 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn measure(
-        &mut self,
-        name: &str,
-        family: Family,
-        sources: &[Source],
-        refused: &dyn Fn(&str) -> Option<Cause>,
-    ) {
-        let measurement: Arc<str> = name.into();
-        if let ([], [problem, ..]) = (&self.request.host.cpus[..], &self.request.host.problems[..])
+    fn plan_measurement(&mut self, wanted: &Wanted) {
+        let host = self.request.host;
+        // Without CPUs there is no socket to report on, but the status must still say why.
+        if host.cpus.is_empty()
+            && let Some(problem) = host.problems.first()
         {
-            let id = SourceId { measurement: measurement.clone(), socket: 0, rank: 0 };
-            self.report(&id, NO_SOURCE, Cause::new(Reason::Failed, problem), 0.0);
+            let cause = Cause::new(Reason::Failed, problem);
+            self.report(&wanted.source_id(0, 0), NO_SOURCE, cause, 0.0);
         }
-        for socket in self.request.host.sockets() {
-            let id = SourceId { measurement: measurement.clone(), socket, rank: 0 };
-            let measured = |other: &Outcome| {
-                other.is_for(MEMORY_IO, socket)
-                    && matches!(other.cause.reason, Reason::Ok | Reason::Paused)
-            };
-            let cause = if self.request.config.measurements.disables(name) {
-                Cause::new(Reason::Disabled, "the config disables it")
-            } else if name == MEMORY_ESTIMATE && self.outcomes.iter().any(measured) {
-                Cause::new(Reason::NotNeeded, "memory traffic is measured")
-            } else if sources.is_empty() {
-                let profile = &self.request.profile.name;
-                Cause::new(
-                    Reason::Unsupported,
-                    format!("the {profile} profile has no source for it"),
-                )
-            } else {
-                self.choose(id, family, sources, refused(name));
-                continue;
-            };
-            self.report(&id, NO_SOURCE, cause, 1.0);
+        for socket in host.sockets() {
+            match self.cause_to_skip(wanted, socket) {
+                Some(cause) => self.report(&wanted.source_id(socket, 0), NO_SOURCE, cause, 1.0),
+                None => self.choose_sources(wanted, socket),
+            }
         }
+    }
+
+    /// Says why none of a measurement's sources is even tried on a socket, if that is so.
+    fn cause_to_skip(&self, wanted: &Wanted, socket: u32) -> Option<Cause> {
+        if self.request.config.measurements.disables(&wanted.name) {
+            Some(Cause::new(Reason::Disabled, "the config disables it"))
+        } else if *wanted.name == *MEMORY_ESTIMATE && self.measures_memory_traffic(socket) {
+            Some(Cause::new(Reason::NotNeeded, "memory traffic is measured"))
+        } else if wanted.sources.is_empty() {
+            let detail = format!("the {} profile has no source for it", self.request.profile.name);
+            Some(Cause::new(Reason::Unsupported, detail))
+        } else {
+            None
+        }
+    }
+
+    fn measures_memory_traffic(&self, socket: u32) -> bool {
+        self.outcomes.iter().any(|outcome| {
+            outcome.is_for(MEMORY_IO, socket)
+                && matches!(outcome.cause.reason, Reason::Ok | Reason::Paused)
+        })
     }
 
     /// Lets each source take the CPUs, or the whole socket, that no better one took.
-    fn choose(&mut self, id: SourceId, family: Family, sources: &[Source], refused: Option<Cause>) {
-        let all: BTreeSet<u32> = self.request.host.cpus_of(id.socket).map(|cpu| cpu.id).collect();
-        let mut untaken = all.clone();
-        let mut failure: Option<(usize, Cause)> = None;
-        let by_choice = sources.iter().enumerate().map(|(rank, source)| {
-            let opt_in = source.opt_in.as_deref().unwrap_or(&id.measurement);
-            (rank, source.multiplex || self.request.config.measurements.enables(opt_in))
-        });
-        let essential = ESSENTIAL.contains(&&*id.measurement);
-        let last_resort =
-            (0..sources.len()).filter(|&rank| essential && sources[rank].opt_in.is_none());
-        let attempts: Vec<_> = by_choice.chain(last_resort.map(|rank| (rank, true))).collect();
-
-        for (rank, may_multiplex) in attempts {
-            let (id, source) = (SourceId { rank, ..id.clone() }, &sources[rank]);
-            let free = |unit: &Unit| match unit.own_cpu() {
-                Some(cpu) => untaken.contains(&cpu.id),
-                None => untaken.len() == all.len(),
-            };
-            let units =
-                candidate::units(self.request.host, source, id.socket).and_then(|mut units| {
-                    units.retain(free);
-                    self.check(&id, family, source, units, may_multiplex)
-                });
-            match units.and_then(|units| refused.clone().map_or(Ok(units), Err)) {
-                Ok(units) => {
-                    let per_cpu = units.iter().all(|(unit, _)| unit.own_cpu().is_some());
-                    let share = 1.0 / if per_cpu { all.len() } else { units.len() } as f64;
-                    for (unit, _) in &units {
-                        match unit.own_cpu() {
-                            Some(cpu) => _ = untaken.remove(&cpu.id),
-                            None => untaken.clear(),
-                        }
-                    }
-                    self.take(&id, family, source, units, share);
-                }
-                // Of equal reasons the first source's is told, unless a later one needs less.
+    fn choose_sources(&mut self, wanted: &Wanted, socket: u32) {
+        let cpus: BTreeSet<u32> = self.request.host.cpus_of(socket).map(|cpu| cpu.id).collect();
+        let mut uncovered = UncoveredCpus { total: cpus.len(), cpus };
+        let mut to_tell: Option<Failure> = None;
+        for Attempt { rank, may_multiplex } in self.attempts(wanted) {
+            let candidate = wanted.candidate(socket, rank);
+            let mut checked = self.check(&candidate, &uncovered, may_multiplex);
+            if let (Ok(_), Some(cause)) = (&checked, &wanted.refused) {
+                checked = Err(cause.clone());
+            }
+            match checked {
+                Ok(units) => self.take(&candidate, &units, &mut uncovered),
                 Err(cause) => {
-                    let better = |(_, told): &(usize, Cause)| {
-                        cause.reason > told.reason
-                            || (cause.reason == Reason::OptIn && told.reason == Reason::OptIn)
-                    };
-                    if failure.as_ref().is_none_or(better) {
-                        failure = Some((rank, cause));
+                    let failure = Failure { rank, cause };
+                    if to_tell.as_ref().is_none_or(|earlier| failure.is_more_useful_than(earlier)) {
+                        to_tell = Some(failure);
                     }
                 }
             }
-            if untaken.is_empty() {
+            if uncovered.cpus.is_empty() {
                 return;
             }
         }
-        let share = untaken.len() as f64 / all.len() as f64;
-        match failure {
-            Some((rank, cause)) if share == 1.0 || cause.reason != Reason::Unsupported => {
-                self.report(&SourceId { rank, ..id }, &sources[rank].pmu[0], cause, share);
+
+        let share = uncovered.cpus.len() as f64 / uncovered.total as f64;
+        match to_tell {
+            Some(Failure { rank, cause })
+                if uncovered.is_whole_socket() || cause.reason != Reason::Unsupported =>
+            {
+                let source = wanted.sources[rank].label();
+                self.report(&wanted.source_id(socket, rank), source, cause, share);
             }
             _ => {
                 let cause = Cause::new(Reason::Unsupported, "one type of core cannot count it");
-                self.report(&id, NO_SOURCE, cause, share);
+                self.report(&wanted.source_id(socket, 0), NO_SOURCE, cause, share);
             }
         }
     }
 
-    /// Encodes a source for each of its units. One unit that cannot have it fails them all, since
-    /// a sum over the others would be too low.
+    /// Lists the tries to make, in order.
+    fn attempts(&self, wanted: &Wanted) -> Vec<Attempt> {
+        let chosen = &self.request.config.measurements;
+        let mut attempts = Vec::new();
+        for (rank, source) in wanted.sources.iter().enumerate() {
+            let may_multiplex =
+                source.multiplex || chosen.enables(source.opt_in_name(&wanted.name));
+            attempts.push(Attempt { rank, may_multiplex });
+        }
+        // As a last resort, an essential measurement multiplexes rather than go unmeasured.
+        if ESSENTIAL.contains(&&*wanted.name) {
+            for (rank, source) in wanted.sources.iter().enumerate() {
+                if source.opt_in.is_none() {
+                    attempts.push(Attempt { rank, may_multiplex: true });
+                }
+            }
+        }
+        attempts
+    }
+
+    /// Encodes a source for each of its units among the uncovered CPUs.
+    ///
+    /// One unit that cannot have it fails them all, since a sum over the others would be too low.
     fn check<'s>(
         &self,
-        id: &SourceId,
-        family: Family,
-        source: &'s Source,
-        units: Vec<Unit<'a>>,
+        candidate: &Candidate<'s>,
+        uncovered: &UncoveredCpus,
         may_multiplex: bool,
-    ) -> Result<Vec<Encoded<'a, 's>>, Cause> {
-        let mut checked: Vec<Encoded> = Vec::new();
-        for unit in units {
-            let counted = match (checked.last(), unit) {
-                (Some((Unit::Pmu(last, _), counted)), Unit::Pmu(pmu, _))
-                    if last.name == pmu.name =>
-                {
-                    counted.clone()
-                }
-                _ => candidate::encode(self.request.host, source, family, unit)?.into(),
+    ) -> Result<Vec<EncodedUnit<'a, 's>>, Cause> {
+        let host = self.request.host;
+        let mut checked: Vec<EncodedUnit> = Vec::new();
+        for unit in candidate.units(host)? {
+            if !uncovered.include(unit) {
+                continue;
+            }
+            let terms = match checked.last() {
+                Some(previous) if is_same_pmu(previous.unit, unit) => previous.terms.clone(),
+                _ => candidate.encode(host, unit)?.into(),
             };
             if let Unit::Pmu(pmu, cpu) = unit {
-                let reserved = self.reserved_for_fills(id, source, unit);
-                let room = self.groups.room(pmu, cpu, &counted, &reserved, source.own_group);
-                // Bills by scaled fills are much better than bills by cycles.
-                let joins_rotation = *id.measurement == *MEMORY_FILLS && room.already_multiplexed;
-                if !room.without_multiplexing && !may_multiplex && !joins_rotation {
-                    let name = source.opt_in.as_deref().unwrap_or(&id.measurement);
-                    return Err(Cause::new(
-                        Reason::OptIn,
-                        format!("{} would have to multiplex", pmu.kind()),
-                    )
-                    .remedy(format!("add {name} to measurements.enable")));
-                }
-                if let Some(cause) = self.refusals.pmus.get(&(pmu.name.clone(), id.socket)) {
-                    return Err(cause.clone());
-                }
-                if !room.at_all {
-                    return Err(Cause::starved());
-                }
+                self.check_pmu(candidate, pmu, cpu, &terms, may_multiplex)?;
             }
-            checked.push((unit, counted));
+            checked.push(EncodedUnit { unit, terms });
         }
-        self.refusals.sources.get(id).cloned().map_or(Ok(checked), Err)
+        match self.refusals.sources.get(&candidate.id) {
+            Some(cause) => Err(cause.clone()),
+            None => Ok(checked),
+        }
     }
 
-    /// The events of memory fills on `unit`, if `source` must leave room for them.
+    /// Checks that one unit of a PMU works, and has room for the terms.
+    fn check_pmu(
+        &self,
+        candidate: &Candidate,
+        pmu: &Pmu,
+        cpu: &Cpu,
+        terms: &[EncodedTerm],
+        may_multiplex: bool,
+    ) -> Result<(), Cause> {
+        let Candidate { id, source, .. } = candidate;
+        let reserved = self.reserved_for_fills(candidate, pmu, cpu);
+        let room = self.groups.room(pmu, cpu, terms, &reserved, source.own_group);
+        // Bills by scaled fills are much better than bills by cycles.
+        let joins_rotation = *id.measurement == *MEMORY_FILLS && room.already_multiplexed;
+        if !room.without_multiplexing && !may_multiplex && !joins_rotation {
+            let detail = format!("{} would have to multiplex", pmu.kind());
+            let remedy =
+                format!("add {} to measurements.enable", source.opt_in_name(&id.measurement));
+            return Err(Cause::new(Reason::OptIn, detail).remedy(remedy));
+        }
+        if let Some(cause) = self.refusals.pmus.get(&(pmu.name.clone(), id.socket)) {
+            return Err(cause.clone());
+        }
+        if !room.at_all {
+            return Err(Cause::starved());
+        }
+        Ok(())
+    }
+
+    /// Returns the terms of memory fills on a unit, if the candidate must leave room for them.
     ///
     /// Bills need fills more than they need a finer split of a measurement. So a source with an
     /// `opt_in` name of its own, such as FLOPs by precision, gives way to a later, plainer one.
-    fn reserved_for_fills(&self, id: &SourceId, source: &Source, unit: Unit) -> Vec<Counted<'a>> {
+    fn reserved_for_fills(
+        &self,
+        candidate: &Candidate,
+        pmu: &Pmu,
+        cpu: &Cpu,
+    ) -> Vec<EncodedTerm<'a>> {
         let Request { host, profile, config, .. } = self.request;
+        let Candidate { id, source, .. } = candidate;
         let wants_fills =
             !config.workloads.kinds.is_empty() && !config.measurements.disables(MEMORY_FILLS);
         let mut later_sources = profile.sources(&id.measurement).iter().skip(id.rank + 1);
         let can_give_way =
             source.opt_in.is_some() && later_sources.any(|later| later.opt_in.is_none());
-        let Unit::Pmu(pmu, _) = unit else { return Vec::new() };
         if !wants_fills || !can_give_way {
             return Vec::new();
         }
-        for (rank, fills) in profile.sources(MEMORY_FILLS).iter().enumerate() {
-            let fills_id = SourceId { measurement: MEMORY_FILLS.into(), socket: id.socket, rank };
-            if fills.pmu.iter().any(|name| pmu.answers_to(name))
-                && !self.refusals.sources.contains_key(&fills_id)
-                && let Ok(events) = candidate::encode(host, fills, Family::MemoryFills, unit)
+        for (rank, source) in profile.sources(MEMORY_FILLS).iter().enumerate() {
+            let id = SourceId { measurement: MEMORY_FILLS.into(), socket: id.socket, rank };
+            let fills = Candidate { id, source, family: Family::MemoryFills };
+            if source.uses(pmu)
+                && !self.refusals.sources.contains_key(&fills.id)
+                && let Ok(terms) = fills.encode(host, Unit::Pmu(pmu, cpu))
             {
-                return events;
+                return terms;
             }
         }
         Vec::new()
     }
 
+    /// Adds a checked source to the groups, and reports what became of each of its units.
     fn take(
         &mut self,
-        id: &SourceId,
-        family: Family,
-        source: &Source,
-        units: Vec<Encoded<'a, '_>>,
-        share: f64,
+        candidate: &Candidate,
+        units: &[EncodedUnit<'a, '_>],
+        uncovered: &mut UncoveredCpus,
     ) {
-        let Request { host, config, paused, .. } = self.request;
-        for (unit, counted) in units {
-            let cause = match unit {
-                Unit::Pmu(_, cpu)
-                    if host.isolated.contains(&cpu.id) && !config.sampling.read_isolated_cpus =>
-                {
-                    Cause::new(Reason::Isolated, "isolated CPUs are not read").remedy(
-                        "set sampling.read_isolated_cpus, which interrupts them at every refresh",
-                    )
-                }
-                Unit::Pmu(pmu, cpu) if paused && self.groups.is_programmable(pmu) => {
-                    // Placed all the same, so that later measurements keep their reasons.
-                    self.groups.place(id, family, source, Unit::Pmu(pmu, cpu), &counted, share);
-                    Cause::new(Reason::Paused, "the counters are released")
-                        .remedy("run `hwc-exporter resume`")
-                }
-                _ => {
-                    self.groups.place(id, family, source, unit, &counted, share);
-                    Cause::ok()
-                }
-            };
-            self.report(id, &source.pmu[0], cause, share);
+        // A CPU is one part among all the socket's, of which other sources may take some.
+        let per_cpu = units.iter().all(|encoded| encoded.unit.own_cpu().is_some());
+        let parts = if per_cpu { uncovered.total } else { units.len() };
+        let share = 1.0 / parts as f64;
+        for EncodedUnit { unit, terms } in units {
+            uncovered.cover(*unit);
+            let cause = self.cause_on(*unit);
+            // A paused unit is placed all the same, so that later measurements keep their reasons.
+            if cause.reason != Reason::Isolated {
+                self.groups.place(candidate, *unit, terms, share);
+            }
+            self.report(&candidate.id, candidate.source.label(), cause, share);
         }
     }
 
-    fn report(&mut self, id: &SourceId, source: &str, cause: Cause, share: f64) {
-        let SourceId { measurement, socket, rank } = id.clone();
-        let recent = self.outcomes.iter_mut().rev().take_while(|o| o.is_for(&measurement, socket));
-        match recent.into_iter().find(|outcome| outcome.rank == rank && outcome.cause == cause) {
-            Some(outcome) => outcome.share += share,
-            None => {
-                let source = source.to_owned();
-                self.outcomes.push(Outcome { measurement, socket, source, rank, cause, share });
-            }
+    /// Says whether a unit that has room will be read, or else why not.
+    fn cause_on(&self, unit: Unit) -> Cause {
+        let Request { host, config, paused, .. } = self.request;
+        let Unit::Pmu(pmu, cpu) = unit else { return Cause::ok() };
+        if host.isolated.contains(&cpu.id) && !config.sampling.read_isolated_cpus {
+            Cause::new(Reason::Isolated, "isolated CPUs are not read")
+                .remedy("set sampling.read_isolated_cpus, which interrupts them at every refresh")
+        } else if paused && self.groups.is_programmable(pmu) {
+            Cause::new(Reason::Paused, "the counters are released")
+                .remedy("run `hwc-exporter resume`")
+        } else {
+            Cause::ok()
         }
     }
+
+    /// Records what became of `share` of a socket. Units that fare alike add up to one outcome.
+    fn report(&mut self, id: &SourceId, source: &str, cause: Cause, share: f64) {
+        let SourceId { measurement, socket, rank } = id.clone();
+        // The outcomes of this measurement and socket are the last in the list.
+        for outcome in self.outcomes.iter_mut().rev() {
+            if !outcome.is_for(&measurement, socket) {
+                break;
+            }
+            if outcome.rank == rank && outcome.cause == cause {
+                outcome.share += share;
+                return;
+            }
+        }
+        let source = source.to_owned();
+        self.outcomes.push(Outcome { measurement, socket, source, rank, cause, share });
+    }
+}
+
+fn is_same_pmu(one: Unit, other: Unit) -> bool {
+    matches!((one, other), (Unit::Pmu(one, _), Unit::Pmu(other, _)) if one.name == other.name)
 }

@@ -1,13 +1,17 @@
+//! The planner on single machines, with files and refusals changed to reach each of its rules.
+
 use std::collections::BTreeSet;
 
 use super::*;
 use crate::hardware::catalog::Catalog;
 use crate::model::Family;
+use crate::model::measurement::MEASUREMENTS;
 use crate::os::platform::Platform;
 use crate::testing::{Edited, simulated};
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
+/// The inputs of one plan, for a test to change.
 struct Case {
     platform: Platform,
     config: Config,
@@ -51,7 +55,7 @@ impl Case {
 }
 
 impl Plan {
-    /// On socket 0, as `source reason`.
+    /// Returns a measurement's outcomes on socket 0, each as `source reason`.
     fn status(&self, measurement: &str) -> Vec<String> {
         let outcomes = self.outcomes.iter().filter(|outcome| outcome.is_for(measurement, 0));
         outcomes
@@ -59,19 +63,24 @@ impl Plan {
             .collect()
     }
 
-    fn on(&self, pmu: &str, cpu: u32) -> Vec<&PmuGroup> {
-        let groups = self.groups.iter().filter_map(|group| group.device.pmu_group());
-        groups.filter(|group| group.pmu == pmu && group.cpu == cpu).collect()
+    /// Returns the groups of one PMU on one CPU.
+    pub(super) fn on(&self, pmu: &str, cpu: u32) -> Vec<&PmuGroup> {
+        self.pmu_groups().filter(|group| group.pmu == pmu && group.cpu == cpu).collect()
     }
 
-    fn precisions(&self) -> Vec<&str> {
-        let series = self.groups.iter().flat_map(|group| &group.feeds).map(|feed| &feed.series);
-        let flops = series.filter(|series| series.family == Family::Flops);
-        flops
-            .filter_map(|series| series.label("precision"))
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+    /// Returns the `precision` labels of the FLOP series, sorted.
+    pub(super) fn precisions(&self) -> Vec<&str> {
+        let mut precisions = BTreeSet::new();
+        for feed in self.groups.iter().flat_map(|group| &group.feeds) {
+            if feed.series.family == Family::Flops {
+                precisions.extend(feed.series.label("precision"));
+            }
+        }
+        Vec::from_iter(precisions)
+    }
+
+    pub(super) fn pmu_groups(&self) -> impl Iterator<Item = &PmuGroup> {
+        self.groups.iter().filter_map(|group| group.device.pmu_group())
     }
 }
 
@@ -150,18 +159,14 @@ fn energy_needs_the_kernels_own_scale_and_unit() {
 
 #[test]
 fn isolated_cpus_are_left_alone_unless_the_config_says_otherwise() {
-    let isolating = |config| {
-        Case::new("granite-ridge", config)
-            .with_file("/sys/devices/system/cpu/nohz_full", Some("24-31"))
-            .plan()
-    };
-    let plan = isolating("");
-    assert!(
-        plan.groups.iter().filter_map(|group| group.device.pmu_group()).all(|group| group.cpu < 24)
-    );
+    let nohz_full = "/sys/devices/system/cpu/nohz_full";
+    let mut case = Case::new("granite-ridge", "").with_file(nohz_full, Some("24-31"));
+    let plan = case.plan();
+    assert!(plan.pmu_groups().all(|group| group.cpu < 24));
     assert_eq!(plan.status("cycles"), ["cpu ok", "cpu isolated"]);
     assert_eq!(plan.outcomes[1].share, 0.25);
-    assert_eq!(isolating("sampling: {read_isolated_cpus: true}").status("cycles"), ["cpu ok"]);
+    case.config.sampling.read_isolated_cpus = true;
+    assert_eq!(case.plan().status("cycles"), ["cpu ok"]);
 }
 
 #[test]
@@ -199,14 +204,8 @@ fn short_of_descriptors_the_plan_keeps_what_fits_and_names_the_need() {
         [["amd_umc ok"], ["power ok"]]
     );
     let refused = plan.outcomes.iter().find(|outcome| outcome.is_for("flops", 0)).unwrap();
-    assert!(
-        refused
-            .cause
-            .remedy
-            .as_ref()
-            .unwrap()
-            .contains(&descriptors::limit_needed(needed).to_string())
-    );
+    let remedy = refused.cause.remedy.as_ref().unwrap();
+    assert!(remedy.contains(&descriptors::limit_needed(needed).to_string()));
 }
 
 #[test]
@@ -226,25 +225,22 @@ fn custom_events_are_encoded_as_perf_does_and_unknown_ones_get_a_reason() {
 
 #[test]
 fn no_event_feeds_a_series_twice_and_shares_add_up() {
-    let everything = crate::model::measurement::MEASUREMENTS
-        .iter()
-        .map(|m| m.name)
-        .collect::<Vec<_>>()
-        .join(",");
+    let names: Vec<&str> = MEASUREMENTS.iter().map(|measurement| measurement.name).collect();
+    let enable_all = format!("measurements: {{enable: [{}]}}", names.join(","));
     for machine in ["sapphire-rapids", "turin-df"] {
-        let plan = Case::new(machine, &format!("measurements: {{enable: [{everything}]}}")).plan();
-        let (mut seen, mut shares) = (BTreeSet::new(), BTreeMap::new());
-        for (group, feed) in
-            plan.groups.iter().flat_map(|group| group.feeds.iter().map(move |feed| (group, feed)))
-        {
-            *shares.entry((&feed.source.measurement, feed.source.socket)).or_insert(0.0) +=
-                feed.share;
-            for (input, _) in &feed.weights {
-                if let (Input::Value(index), Some(group)) = (input, group.device.pmu_group()) {
-                    assert!(
-                        seen.insert((&feed.series, &group.pmu, group.cpu, group.events[*index])),
-                        "{feed:?}"
-                    );
+        let plan = Case::new(machine, &enable_all).plan();
+        let mut counted = BTreeSet::new();
+        let mut shares = BTreeMap::new();
+        for group in &plan.groups {
+            for feed in &group.feeds {
+                let SourceId { measurement, socket, .. } = &feed.source;
+                *shares.entry((measurement, socket)).or_insert(0.0) += feed.share;
+                let Some(device) = group.device.pmu_group() else { continue };
+                for (input, _) in &feed.weights {
+                    if let Input::Value(index) = *input {
+                        let event = (&device.pmu, device.cpu, device.events[index]);
+                        assert!(counted.insert((&feed.series, event)), "{feed:?}");
+                    }
                 }
             }
         }

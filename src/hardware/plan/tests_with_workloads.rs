@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::{Plan, Refusals, Request};
 use crate::config::{Config, yaml};
 use crate::hardware::catalog::Catalog;
 use crate::hardware::host::Host;
-use crate::model::Family;
 use crate::model::measurement::MEMORY_FILLS;
 use crate::os::clock::Clock;
 use crate::os::counters::Reading;
@@ -17,6 +17,8 @@ use crate::os::platform::Platform;
 const WORKLOADS: &str = "workloads: {kinds: [slurm]}";
 const WORKLOADS_AND_SPLIT: &str =
     "{workloads: {kinds: [slurm]}, measurements: {enable: [flops_by_precision]}}";
+
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog::built_in().unwrap());
 
 /// The plan for one simulated machine under one config.
 struct Planned {
@@ -34,7 +36,7 @@ impl Planned {
         let path = file.path().to_str().unwrap();
         let platform = crate::simulate::platform(path, &config, Clock::simulated()).unwrap();
         let host = Host::read(&platform);
-        let profile = Catalog::built_in().unwrap().select(&host.cpu);
+        let profile = CATALOG.select(&host.cpu);
         let request = Request {
             host: &host,
             profile: &profile,
@@ -47,32 +49,12 @@ impl Planned {
         Planned { platform, host, plan, profile_has_fills }
     }
 
-    fn measures(&self, measurement: &str) -> bool {
-        self.plan.outcomes.iter().any(|outcome| outcome.is_for(measurement, 0) && outcome.is_ok())
-    }
-
-    fn precisions(&self) -> Vec<&str> {
-        let mut precisions = BTreeSet::new();
-        for feed in self.plan.groups.iter().flat_map(|group| &group.feeds) {
-            if feed.series.family == Family::Flops {
-                precisions.extend(feed.series.label("precision"));
-            }
-        }
-        Vec::from_iter(precisions)
-    }
-
     fn core_pmu_multiplexes(&self) -> bool {
         let mut multiplexed = BTreeSet::new();
         for group in self.plan.groups.iter().filter(|group| group.multiplexed) {
             multiplexed.extend(group.device.pmu_group().map(|device| &device.pmu));
         }
         self.host.pmus.iter().any(|pmu| pmu.is_core() && multiplexed.contains(&pmu.name))
-    }
-
-    /// The number of groups of the core PMU on CPU 0.
-    fn core_groups(&self) -> usize {
-        let devices = self.plan.groups.iter().filter_map(|group| group.device.pmu_group());
-        devices.filter(|device| device.pmu == "cpu" && device.cpu == 0).count()
     }
 
     /// Opens all groups together, and returns the share of a second that each then runs, by its
@@ -126,12 +108,16 @@ fn fills_are_planned_wherever_they_fit_beside_plain_flops() {
         // Zen 2 has at most two counters left for three events, and FLOPs fill a Skylake client's.
         let no_room = ["rome", "matisse"].contains(&machine.as_str())
             || (machine == "coffee-lake" && !watchdog);
-        let expected = planned.profile_has_fills && planned.measures("cycles") && !no_room;
-        assert_eq!(planned.measures(MEMORY_FILLS), expected, "{machine} {watchdog}");
+        let expected = planned.profile_has_fills && planned.plan.measures("cycles", 0) && !no_room;
+        assert_eq!(planned.plan.measures(MEMORY_FILLS, 0), expected, "{machine} {watchdog}");
 
         let without_workloads = Planned::new(&machine, watchdog, "{}");
-        assert!(!without_workloads.measures(MEMORY_FILLS), "{machine} {watchdog}");
-        assert_eq!(planned.measures("flops"), without_workloads.measures("flops"), "{machine}");
+        assert!(!without_workloads.plan.measures(MEMORY_FILLS, 0), "{machine} {watchdog}");
+        assert_eq!(
+            planned.plan.measures("flops", 0),
+            without_workloads.plan.measures("flops", 0),
+            "{machine}"
+        );
     }
 }
 
@@ -157,11 +143,11 @@ fn fills_displace_the_precision_split_unless_it_is_enabled() {
     let no_fills = "{workloads: {kinds: [slurm]}, measurements: {disable: [memory_fills]}}";
     for machine in ["sapphire-rapids", "granite-rapids", "ice-lake"] {
         let planned = Planned::new(machine, false, WORKLOADS);
-        assert_eq!(planned.precisions(), ["mixed"], "{machine}");
+        assert_eq!(planned.plan.precisions(), ["mixed"], "{machine}");
         for config in ["{}", WORKLOADS_AND_SPLIT, no_fills] {
             let planned = Planned::new(machine, false, config);
-            assert_eq!(planned.precisions(), ["fp32", "fp64"], "{machine} {config}");
-            assert!(!planned.measures(MEMORY_FILLS) && !planned.core_pmu_multiplexes());
+            assert_eq!(planned.plan.precisions(), ["fp32", "fp64"], "{machine} {config}");
+            assert!(!planned.plan.measures(MEMORY_FILLS, 0) && !planned.core_pmu_multiplexes());
         }
     }
 }
@@ -170,7 +156,7 @@ fn fills_displace_the_precision_split_unless_it_is_enabled() {
 fn the_precision_split_stays_where_it_costs_no_fills() {
     // Six events and the fills fit on a P-core, and Zen 1 has no event for fills.
     for machine in ["raptor-lake", "meteor-lake", "picasso"] {
-        assert_eq!(Planned::new(machine, false, WORKLOADS).precisions(), ["fp32", "fp64"]);
+        assert_eq!(Planned::new(machine, false, WORKLOADS).plan.precisions(), ["fp32", "fp64"]);
     }
 }
 
@@ -180,7 +166,10 @@ fn fills_that_take_turns_add_no_group_to_the_rotation() {
         [("cascade-lake", true), ("cascade-lake", false), ("coffee-lake", true)]
     {
         let with_fills = Planned::new(machine, watchdog, WORKLOADS);
-        assert!(with_fills.measures(MEMORY_FILLS));
-        assert_eq!(with_fills.core_groups(), Planned::new(machine, watchdog, "{}").core_groups());
+        assert!(with_fills.plan.measures(MEMORY_FILLS, 0));
+        assert_eq!(
+            with_fills.plan.on("cpu", 0).len(),
+            Planned::new(machine, watchdog, "{}").plan.on("cpu", 0).len()
+        );
     }
 }

@@ -1,0 +1,116 @@
+//! Naming the series that a source's terms add to, and joining the terms into feeds.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::candidate::{Candidate, EncodedTerm, Unit};
+use super::layout::Position;
+use super::{Feed, Input};
+use crate::config::Detail;
+use crate::hardware::catalog::profile::{Scope, Term};
+use crate::model::{Cpu, Family, Series};
+
+/// A term, with the place where its unit counts it.
+pub struct PlacedTerm<'a> {
+    pub encoded: &'a EncodedTerm<'a>,
+    pub position: Position,
+}
+
+/// A feed, with the index of the bin whose values it sums.
+pub struct PlacedFeed {
+    pub bin: usize,
+    pub feed: Feed,
+}
+
+/// Makes the feeds of one plan.
+pub struct FeedBuilder {
+    detail: Detail,
+    /// Every series named so far, so that hundreds of CPUs share one copy of their socket's.
+    series: BTreeSet<Arc<Series>>,
+}
+
+impl FeedBuilder {
+    pub fn new(detail: Detail) -> FeedBuilder {
+        FeedBuilder { detail, series: BTreeSet::new() }
+    }
+
+    /// Makes one feed for each series and bin among a unit's terms. The feeds divide `share`, the
+    /// unit's part in its socket's coverage, evenly.
+    pub fn build(
+        &mut self,
+        candidate: &Candidate,
+        unit: Unit,
+        terms: &[PlacedTerm],
+        share: f64,
+    ) -> Vec<PlacedFeed> {
+        let cpu = match unit {
+            Unit::Pmu(_, cpu) if candidate.source.scope == Scope::Core => Some(cpu),
+            _ => unit.own_cpu(),
+        };
+        let mut feeds: Vec<PlacedFeed> = Vec::new();
+        for &PlacedTerm { encoded, position: Position { bin, index } } in terms {
+            let input =
+                if encoded.term.is_elapsed() { Input::Elapsed } else { Input::Value(index) };
+            let series = self.series(candidate, unit, cpu, encoded.term);
+            match feeds.iter_mut().find(|other| other.bin == bin && other.feed.series == series) {
+                Some(same) => same.feed.weights.push((input, encoded.weight)),
+                None => {
+                    let feed = Feed {
+                        source: candidate.id.clone(),
+                        series,
+                        cpu: cpu.map(|cpu| cpu.id),
+                        weights: vec![(input, encoded.weight)],
+                        share,
+                    };
+                    feeds.push(PlacedFeed { bin, feed });
+                }
+            }
+        }
+        let count = feeds.len() as f64;
+        for placed in &mut feeds {
+            placed.feed.share /= count;
+        }
+        feeds
+    }
+
+    /// Returns the series that a term adds to. Its family keeps only the labels that it has.
+    fn series(
+        &mut self,
+        candidate: &Candidate,
+        unit: Unit,
+        cpu: Option<&Cpu>,
+        term: &Term,
+    ) -> Arc<Series> {
+        let family = candidate.family_of(term);
+        let mut labels = vec![
+            ("socket", candidate.id.socket.to_string()),
+            ("source", candidate.source.label().to_owned()),
+            ("pmu", candidate.source.label().to_owned()),
+        ];
+        if let Some(cpu) = cpu {
+            match self.detail {
+                Detail::Socket => {}
+                Detail::L3 => labels.push(("l3", cpu.l3.to_string())),
+                Detail::Cpu => labels.push(("cpu", cpu.id.to_string())),
+            }
+        }
+        for (label, value) in &term.labels {
+            let value = match unit {
+                // A custom event's name is its user's text, not a template.
+                Unit::Pmu(pmu, _) if family != Family::Events => {
+                    value.replace("{unit}", &pmu.number().to_string())
+                }
+                _ => value.clone(),
+            };
+            labels.push((label, value));
+        }
+
+        let labels: Vec<_> = labels.iter().map(|(label, value)| (*label, value.as_str())).collect();
+        let series = Series::new(family, &labels);
+        if let Some(known) = self.series.get(&series) {
+            return known.clone();
+        }
+        self.series.insert(series.clone());
+        series
+    }
+}
