@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::hardware::host::{Cpu, Host, Reach};
+use crate::hardware::host::{Host, Reach};
+use crate::model::Cpu;
 use crate::model::measurement::MEMORY_IO;
 use crate::model::{Family, Series};
 use crate::os::kernels::{self, Arithmetic, LINE_BYTES};

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::checks::Work;
 use super::observation::Observation;
 use super::*;
-use crate::hardware::host::Cpu;
+use crate::model::Cpu;
 use crate::os::counters::{Counters, Encoding, Group, Reading};
 use crate::os::kernels::{self, Arithmetic, Precision, SCALAR_INSTRUCTIONS_PER_ROUND};
 

@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::hardware::catalog::profile::Profile;
 use crate::hardware::host::inventory::Inventory;
 use crate::hardware::host::{Host, Identity, isa};
-use crate::hardware::plan::{Cause, Input, Outcome, Plan, descriptors};
+use crate::hardware::plan::{Input, Outcome, Plan, descriptors};
+use crate::model::Cause;
 use crate::sources::amd_gpu;
 
 /// Everything that `probe` says.
