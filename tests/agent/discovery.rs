@@ -1,12 +1,9 @@
 //! Discovery tables made from the layout in the kernel's `uncore_discovery.h`.
 
-use std::fs;
-
 use expect_test::expect;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::support::{refusal, stdout};
+use crate::support::{Scratch, refusal, stdout};
 
 const MSR: u64 = 0;
 const MMIO: u64 = 1 << 62;
@@ -50,30 +47,28 @@ pub fn xeon(stride: u64) -> Vec<u8> {
     table(stride, &units)
 }
 
-struct Sysfs(TempDir);
+/// A sysfs tree with the uncore PMUs of a Xeon.
+struct Sysfs {
+    files: Scratch,
+}
 
 impl Sysfs {
     fn new() -> Sysfs {
-        let sysfs = Sysfs(TempDir::new().unwrap());
+        let sysfs = Sysfs { files: Scratch::new() };
         for (pmu, alias) in [
             ("uncore_cha_0", "uncore_type_0_0"),
             ("uncore_cha_1", "uncore_type_0_1"),
             ("uncore_pcu", "uncore_type_4"),
             ("uncore_imc_0", "uncore_type_6_0"),
         ] {
-            sysfs.write(&format!("bus/event_source/devices/{pmu}/alias"), format!("{alias}\n"));
+            sysfs
+                .files
+                .write(&format!("bus/event_source/devices/{pmu}/alias"), format!("{alias}\n"));
         }
         for pmu in ["uncore_type_14_0", "uncore_type_14_1", "uncore_type_99", "uncore_upi_1"] {
-            sysfs.write(&format!("bus/event_source/devices/{pmu}/type"), "20\n");
+            sysfs.files.write(&format!("bus/event_source/devices/{pmu}/type"), "20\n");
         }
         sysfs
-    }
-
-    fn write(&self, path: &str, content: impl AsRef<[u8]>) -> String {
-        let path = self.0.path().join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        path.to_str().unwrap().to_owned()
     }
 
     /// An Intel 09a7 device. `dwords` are offsets and values in its config space.
@@ -82,13 +77,13 @@ impl Sysfs {
         for &(at, value) in dwords {
             config[at..at + 4].copy_from_slice(&value.to_le_bytes());
         }
-        self.write(&format!("bus/pci/devices/{address}/vendor"), "0x8086\n");
-        self.write(&format!("bus/pci/devices/{address}/device"), "0x09a7\n");
-        self.write(&format!("bus/pci/devices/{address}/config"), &config[..config_bytes]);
+        self.files.write(&format!("bus/pci/devices/{address}/vendor"), "0x8086\n");
+        self.files.write(&format!("bus/pci/devices/{address}/device"), "0x09a7\n");
+        self.files.write(&format!("bus/pci/devices/{address}/config"), &config[..config_bytes]);
     }
 
     fn args<'a>(&'a self, more: &[&'a str]) -> Vec<&'a str> {
-        [&["discovery", "--path.sysfs", self.0.path().to_str().unwrap()], more].concat()
+        [&["discovery", "--path.sysfs", self.files.root()], more].concat()
     }
 }
 
@@ -107,10 +102,10 @@ fn each_dies_table_is_read_from_its_pci_device() {
     let sysfs = Sysfs::new();
     sysfs.add_device("0000:00:03.0", 4096, &[(0x100, 0x100 << 20 | 0x0b)]);
     sysfs.add_device("0000:6a:03.1", 4096, CAPABILITIES);
-    sysfs.write("bus/pci/devices/0000:6a:03.1/resource2", xeon(4));
+    sysfs.files.write("bus/pci/devices/0000:6a:03.1/resource2", xeon(4));
     sysfs.add_device("0000:e7:03.1", 4096, CAPABILITIES);
     let second = table(3, &[unit(MMIO, 0xfbaa_2800, [0x40, 8], 6, 0)]);
-    sysfs.write("bus/pci/devices/0000:e7:03.1/resource2", second);
+    sysfs.files.write("bus/pci/devices/0000:e7:03.1/resource2", second);
     expect![[r#"
         0000:6a:03.1: global control at MSR 0x2ff0
         TYPE    BOX  ACCESS  BOX CONTROL         CONTROL 0           COUNTER 0           COUNTERS  BITS  PMU
@@ -134,13 +129,13 @@ fn each_dies_table_is_read_from_its_pci_device() {
 fn a_saved_table_decodes_the_same_at_any_stride_and_with_any_tail() {
     let sysfs = Sysfs::new();
     let decode =
-        |bytes: &[u8]| stdout(&sysfs.args(&["--json", "--table", &sysfs.write("t", bytes)]));
+        |bytes: &[u8]| stdout(&sysfs.args(&["--json", "--table", &sysfs.files.write("t", bytes)]));
     let lines = decode(&xeon(3));
     assert_eq!(lines, decode(&[xeon(255), vec![0xa5; 4 << 20]].concat()));
     let rows: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(rows.len(), 9);
     let upi = json!({
-        "table": sysfs.0.path().join("t"), "type_id": 8, "type_name": "upi", "box_id": 1,
+        "table": sysfs.files.path("t"), "type_id": 8, "type_name": "upi", "box_id": 1,
         "access": "PCI", "box_control": "0001:7e:02.1+0x318", "event_control": "0001:7e:02.1+0x350",
         "counter": "0001:7e:02.1+0x320", "counters": 4, "counter_bits": 48,
         "pmu": "uncore_upi_1", "pmu_present": true,
@@ -165,7 +160,7 @@ fn a_truncated_or_corrupt_table_is_refused() {
         ),
         (table(3, &[[cha[0] | 0x80 << 16, 1, 0]]), "no counter has 176 bits"),
     ] {
-        let path = sysfs.write("table", bytes);
+        let path = sysfs.files.write("table", bytes);
         let message = refusal(&sysfs.args(&["--table", &path]));
         assert!(message.contains(&path) && message.contains(cause), "{message}");
     }
@@ -186,6 +181,6 @@ fn a_device_that_cannot_be_read_says_why() {
     says("capability at 0x180 is corrupt");
     sysfs.add_device("0000:6a:03.1", 4096, CAPABILITIES);
     says("cannot map");
-    sysfs.write("bus/pci/devices/0000:6a:03.1/resource2", &xeon(3)[..100]);
+    sysfs.files.write("bus/pci/devices/0000:6a:03.1/resource2", &xeon(3)[..100]);
     says("truncated");
 }

@@ -36,6 +36,37 @@ pub fn text_of(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
+/// A temporary folder, to which tests write the files that they name on a command line.
+pub struct Scratch {
+    folder: TempDir,
+}
+
+impl Scratch {
+    pub fn new() -> Scratch {
+        Scratch { folder: TempDir::new().unwrap() }
+    }
+
+    /// The folder's own path.
+    pub fn root(&self) -> &str {
+        text_of(self.folder.path())
+    }
+
+    /// The path of a file in the folder.
+    pub fn path(&self, name: &str) -> String {
+        format!("{}/{name}", self.root())
+    }
+
+    /// Writes a file and returns its path. The file is replaced in one step, so that a running agent
+    /// never reads half of it.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
+        fs::write(self.path("partial"), content).unwrap();
+        fs::rename(self.path("partial"), &path).unwrap();
+        path
+    }
+}
+
 /// A released binary to run in place of the one just built, so that the compatibility tests can add
 /// what it offers to their lists.
 pub fn release_to_record() -> Option<OsString> {

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use super::{Interface, fixture_lines};
 use crate::export::otlp::Collector;
 use crate::gpu;
-use crate::support::{Agent, command, files_under, in_checkout, release_to_record, text_of};
+use crate::support::{Agent, command, files_under, in_checkout, release_to_record};
 
 /// Simulated machines, with configs that turn on what is off by default.
 const NODES: [(&str, &str); 9] = [
@@ -141,7 +141,7 @@ fn paused_node_with_a_named_job() -> Node {
 fn every_family_label_and_otlp_name_remains() {
     let sysfs = gpu::sysfs_with_every_kind_of_gpu();
     let mut nodes = vec![paused_node_with_a_named_job()];
-    nodes.push(Node::start(&["--path.sysfs", text_of(sysfs.path())], ""));
+    nodes.push(Node::start(&["--path.sysfs", sysfs.root()], ""));
     for (machine, settings) in NODES {
         nodes.push(Node::start(&["--simulate", machine], settings));
     }

@@ -5,14 +5,13 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{Interface, fixture, fixture_lines};
-use crate::support::{command, files_under, in_checkout, stdout, text_of};
+use crate::support::{Scratch, command, files_under, in_checkout, stdout, text_of};
 
 /// A working folder with the files that the released settings name.
 struct Site {
-    folder: TempDir,
+    folder: Scratch,
     certificate: String,
     key: String,
 }
@@ -21,26 +20,22 @@ impl Site {
     fn new() -> Site {
         let pair = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let site = Site {
-            folder: TempDir::new().unwrap(),
+            folder: Scratch::new(),
             certificate: pair.cert.pem(),
             key: pair.signing_key.serialize_pem(),
         };
-        site.write("cert.pem", &site.certificate);
-        site.write("key.pem", &site.key);
-        site.write("web.yaml", "");
-        fs::create_dir(site.folder.path().join("profiles")).unwrap();
+        site.folder.write("cert.pem", &site.certificate);
+        site.folder.write("key.pem", &site.key);
+        site.folder.write("web.yaml", "");
+        fs::create_dir(site.folder.path("profiles")).unwrap();
         site
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.folder.path().join(name), text).unwrap();
     }
 
     /// Runs `check-config`, and returns its message if it refuses the config.
     fn check(&self, config: &str) -> Result<(), String> {
-        self.write("config.yaml", config);
+        self.folder.write("config.yaml", config);
         let mut check = command();
-        check.args(["check-config", "config.yaml"]).current_dir(&self.folder);
+        check.args(["check-config", "config.yaml"]).current_dir(self.folder.root());
         let output = check.output().unwrap();
         if output.status.success() {
             return Ok(());
@@ -53,7 +48,7 @@ impl Site {
             .replace("CERT_PEM", &json!(self.certificate).to_string())
             .replace("KEY_PEM", &json!(self.key).to_string())
             .replace("PASSWORD_HASH", &bcrypt::hash("password", 4).unwrap());
-        self.write("web.yaml", &text);
+        self.folder.write("web.yaml", &text);
         self.check("web: {config_file: web.yaml}")
     }
 }
