@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::hardware::host::{Host, Reach};
-use crate::model::Cpu;
 use crate::model::measurement::MEMORY_IO;
-use crate::model::{Family, Series};
+use crate::model::{Cpu, Family, Series};
 use crate::os::kernels::{self, Arithmetic, LINE_BYTES};
 use crate::os::platform::Platform;
 use crate::os::threads::allowed_cpus;

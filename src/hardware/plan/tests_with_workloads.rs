@@ -9,7 +9,7 @@ use super::{Plan, Refusals, Request};
 use crate::config::{Config, yaml};
 use crate::hardware::catalog::Catalog;
 use crate::hardware::host::Host;
-use crate::model::measurement::MEMORY_FILLS;
+use crate::model::measurement::{MEASUREMENTS, MEMORY_FILLS};
 use crate::os::clock::Clock;
 use crate::os::counters::Reading;
 use crate::os::platform::Platform;
@@ -123,8 +123,10 @@ fn fills_are_planned_wherever_they_fit_beside_plain_flops() {
 
 #[test]
 fn a_group_is_marked_multiplexed_exactly_when_the_machine_makes_it_take_turns() {
+    let names: Vec<&str> = MEASUREMENTS.iter().map(|measurement| measurement.name).collect();
+    let enable_all = WORKLOADS_AND_SPLIT.replace("flops_by_precision", &names.join(","));
     for (machine, watchdog) in every_machine() {
-        for config in [WORKLOADS, WORKLOADS_AND_SPLIT] {
+        for config in [WORKLOADS, WORKLOADS_AND_SPLIT, &enable_all] {
             let planned = Planned::new(&machine, watchdog, config);
             for (index, share) in planned.running_shares() {
                 let group = &planned.plan.groups[index];
