@@ -1,5 +1,7 @@
 //! A Prometheus and OpenTelemetry exporter for hardware counters. See `docs/architecture.md`.
 
+#![deny(unsafe_code)]
+
 mod accounting;
 mod agent;
 mod cli;
@@ -10,6 +12,7 @@ mod hardware;
 mod ledger;
 mod model;
 mod net;
+#[allow(unsafe_code, reason = "this folder is the boundary to the kernel and the CPU")]
 mod os;
 mod reports;
 mod simulate;

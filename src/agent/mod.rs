@@ -1,20 +1,22 @@
-//! The running agent: refreshes on demand, and a supervisor that keeps the plan current.
+//! The running agent: it refreshes on demand, and a supervisor keeps its plan current.
 
 mod engine;
+mod gap_log;
+mod host_changes;
+mod jobs;
+#[cfg(test)]
+pub mod stepped;
 mod supervisor;
-pub mod survey;
+mod survey;
 #[cfg(test)]
 mod tests;
-mod watch;
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use engine::Engine;
 use parking_lot::Mutex;
-use supervisor::Supervisor;
 
 use crate::config::Config;
 use crate::hardware::catalog::Catalog;
@@ -22,18 +24,30 @@ use crate::model::Snapshot;
 use crate::os::clock::Clock;
 use crate::os::platform::Platform;
 use crate::os::threads::spawn_vital;
-use crate::sources::amd_gpu::Gpus;
-use crate::workloads::Accounting;
+use crate::simulate;
+use engine::Engine;
+use jobs::JobAccounting;
+use supervisor::Supervisor;
+pub use survey::survey_once;
 
-/// Long enough for every multiplexed group to have had its turn.
+/// In this time every multiplexed group has had its turn.
 const WARM_UP: Duration = Duration::from_millis(50);
+const STACK_BYTES: usize = 2 << 20;
+
+/// The machine to measure: this one, unless the config asks for a simulated one.
+pub fn open_platform(config: &Config) -> Result<Platform> {
+    match &config.simulate {
+        Some(machine) => simulate::platform(machine, config, Clock::default()),
+        None => Ok(Platform::real(&config.path)),
+    }
+}
 
 /// Whoever needs both locks takes `supervisor` first. Scrapes need only `engine`, so they go on
 /// while a new plan is being tried.
 pub struct Agent {
     supervisor: Mutex<Supervisor>,
     engine: Mutex<Engine>,
-    ticker: OnceLock<Thread>,
+    tick_thread: OnceLock<Thread>,
 }
 
 impl Agent {
@@ -41,33 +55,29 @@ impl Agent {
     pub fn new(config: &Config, platform: Platform) -> Result<Arc<Agent>> {
         let engine = Mutex::new(Engine::new(&platform)?);
         let supervisor = Mutex::new(Supervisor::new(config, &Catalog::load(config)?, platform));
-        Ok(Arc::new(Agent { supervisor, engine, ticker: OnceLock::new() }))
+        Ok(Arc::new(Agent { supervisor, engine, tick_thread: OnceLock::new() }))
     }
 
-    /// Is counting when it returns.
+    /// Starts counting, and the threads that work between scrapes.
     pub fn start(self: &Arc<Self>) -> Result<()> {
         let mut supervisor = self.supervisor.lock();
-        let accounting = self.start_accounting(&supervisor.config, &supervisor.platform)?;
-        let gpus = Gpus::start(&supervisor.config, &supervisor.platform);
-        {
-            let mut engine = self.engine.lock();
-            (engine.accounting, engine.gpus) = (accounting, Some(gpus));
-        }
+        self.start_jobs(&supervisor.config, &supervisor.platform)?;
         supervisor.start(&self.engine);
         drop(supervisor);
         thread::sleep(WARM_UP);
 
         let agent = Arc::downgrade(self);
-        let ticker = spawn_vital("hwc-tick".into(), 2 << 20, move || tick(&agent))?;
-        let _ = self.ticker.set(ticker.thread().clone());
+        let thread = spawn_vital("hwc-tick".into(), STACK_BYTES, move || tick(&agent))?;
+        let _ = self.tick_thread.set(thread.thread().clone());
         Ok(())
     }
 
-    /// Fresh, or at most 100 ms old. It waits no more than 250 ms for the readers.
+    /// Every series, at most 100 ms old. It waits no more than 250 ms for the sources.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.with_engine(Engine::snapshot)
     }
 
+    /// Brings all totals up to date.
     pub fn refresh(&self) {
         self.with_engine(Engine::refresh);
     }
@@ -77,69 +87,70 @@ impl Agent {
         self.supervisor.lock().set_paused(paused, &self.engine);
     }
 
-    /// On an error nothing has changed.
+    /// Moves to a new config. On an error nothing has changed.
     pub fn reload(self: &Arc<Self>, config: &Config) -> Result<()> {
         let catalog = Catalog::load(config)?;
         let mut supervisor = self.supervisor.lock();
-        if self.engine.lock().accounting.is_none() {
-            let accounting = self.start_accounting(config, &supervisor.platform)?;
-            self.engine.lock().accounting = accounting;
-        }
+        self.start_jobs(config, &supervisor.platform)?;
         supervisor.reload(config, &catalog, &self.engine);
         let mut engine = self.engine.lock();
-        if let Some(accounting) = engine.accounting.take_if(|_| config.workloads.kinds.is_empty()) {
-            accounting.stop();
+        if let Some(jobs) = engine.jobs.take_if(|_| config.workloads.kinds.is_empty()) {
+            jobs.stop();
         }
-        engine.accounting.iter_mut().for_each(|accounting| accounting.reload(config));
-        engine.gpus.iter_mut().for_each(|gpus| gpus.rescan(config));
-        self.ticker.get().inspect(|ticker| ticker.unpark());
+        if let Some(jobs) = &engine.jobs {
+            jobs.reload(config);
+        }
+        self.wake_tick_thread();
         Ok(())
     }
 
     /// Records what running jobs have counted, and releases the counters.
     pub fn stop(&self) {
-        self.supervisor.lock().running = false;
+        self.supervisor.lock().is_running = false;
         let mut engine = self.engine.lock();
-        if engine.accounting.is_some() {
+        if engine.jobs.is_some() {
             engine.refresh();
         }
-        engine.accounting.take().into_iter().for_each(Accounting::stop);
-        engine.readers.retain(|_| false);
+        if let Some(jobs) = engine.jobs.take() {
+            jobs.stop();
+        }
+        engine.sources.clear();
     }
 
-    fn start_accounting(
-        self: &Arc<Self>,
-        config: &Config,
-        platform: &Platform,
-    ) -> Result<Option<Accounting>> {
+    /// Starts to follow workloads, if the config asks for that and none are followed yet.
+    fn start_jobs(self: &Arc<Self>, config: &Config, platform: &Platform) -> Result<()> {
+        if config.workloads.kinds.is_empty() || self.engine.lock().jobs.is_some() {
+            return Ok(());
+        }
+        let mut jobs = JobAccounting::open(config, platform)?;
         let agent = Arc::downgrade(self);
-        let refresh = move || _ = agent.upgrade().inspect(|agent| agent.refresh());
-        let wanted = !config.workloads.kinds.is_empty();
-        wanted.then(|| Accounting::start(config, platform, refresh)).transpose()
+        jobs.start_threads(config, move || {
+            if let Some(agent) = agent.upgrade() {
+                agent.refresh();
+            }
+        })?;
+        self.engine.lock().jobs = Some(jobs);
+        Ok(())
     }
 
-    /// If that reveals a group that has stopped, the supervisor hears of it at once.
+    /// Runs `work`. If that finds that something has stopped, the supervisor acts at once.
     fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock();
-        let setbacks = engine.totals.setbacks;
         let result = work(&mut engine);
-        self.ticker
-            .get()
-            .filter(|_| engine.totals.setbacks != setbacks)
-            .inspect(|ticker| ticker.unpark());
+        if engine.has_stopped {
+            self.wake_tick_thread();
+        }
         result
     }
-}
 
-/// The machine to measure: this one, unless the config asks for a simulated one.
-pub fn open_platform(config: &Config) -> Result<Platform> {
-    match &config.simulate {
-        Some(machine) => crate::simulate::platform(machine, config, Clock::default()),
-        None => Ok(Platform::real(&config.path)),
+    fn wake_tick_thread(&self) {
+        if let Some(thread) = self.tick_thread.get() {
+            thread.unpark();
+        }
     }
 }
 
-/// Covers wraps and hotplug while nobody scrapes.
+/// Refreshes and follows the host while nobody scrapes, so that no wrap or hotplug is missed.
 fn tick(agent: &Weak<Agent>) {
     while let Some(agent) = agent.upgrade() {
         let Some(next) = agent.supervisor.lock().tick(&agent.engine) else { return };

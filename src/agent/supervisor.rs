@@ -1,6 +1,5 @@
 //! Deciding when to plan again: after hotplug, a new driver, a stopped group, a pause or a reload.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,68 +7,70 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::engine::Engine;
-use super::survey::survey;
-use super::watch::Watch;
+use super::gap_log::GapLog;
+use super::host_changes::HostChanges;
+use super::survey::{Survey, descriptors_for_counters, survey};
 use crate::config::Config;
 use crate::hardware::catalog::profile::Profile;
 use crate::hardware::catalog::{Catalog, GENERIC};
 use crate::hardware::host::Host;
-use crate::hardware::plan::{Cause, Reason};
-use crate::model::measurement::MEMORY_IO;
+use crate::hardware::plan::Request;
+use crate::model::Reason;
 use crate::os::platform::Platform;
+use crate::sources::Setup;
 
-/// Energy registers must be read more often than they wrap, whatever the interval.
+/// Energy registers must be read more often than they wrap, whatever the sampling interval.
 const LONGEST_TICK: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(900);
-const GPU_RESCAN: Duration = Duration::from_secs(60);
 
-/// What people run the agent for, so that the log says why a machine lacks them.
-const HEADLINES: [&str; 4] = ["cycles", "flops", MEMORY_IO, "package_energy"];
-
+/// Keeps the engine's plan current.
 pub struct Supervisor {
     pub config: Config,
     pub platform: Platform,
-    pub running: bool,
+    pub is_running: bool,
     profile: Profile,
     host: Arc<Host>,
-    paused: bool,
-    watch: Watch,
-    setbacks_seen: u64,
-    /// While something is amiss: since when, and when to try again.
-    retry: Option<(Instant, Instant)>,
-    gpus_scanned: Instant,
-    logged: BTreeSet<(Cause, Arc<str>)>,
+    is_paused: bool,
+    host_changes: HostChanges,
+    /// This is set while something does not work that a new plan might mend.
+    retry: Option<Retry>,
+    gap_log: GapLog,
+}
+
+#[derive(Clone, Copy)]
+struct Retry {
+    fault_since: Instant,
+    due: Instant,
 }
 
 impl Supervisor {
+    /// Reads the host and chooses its profile, but plans nothing yet.
     pub fn new(config: &Config, catalog: &Catalog, platform: Platform) -> Supervisor {
-        let watch = Watch::new(&platform);
+        let host_changes = HostChanges::new(&platform);
         let host = Arc::new(Host::read(&platform));
         Supervisor {
             config: config.clone(),
-            running: false,
+            is_running: false,
             profile: catalog.select(&host.cpu),
-            paused: false,
-            setbacks_seen: 0,
+            is_paused: false,
             retry: None,
-            gpus_scanned: Instant::now(),
-            logged: BTreeSet::new(),
+            gap_log: GapLog::default(),
             platform,
             host,
-            watch,
+            host_changes,
         }
     }
 
+    /// Logs what machine this is, and makes the first plan.
     pub fn start(&mut self, engine: &Mutex<Engine>) {
         let Host { cpu, cpus, problems, .. } = &*self.host;
         if let Some(machine) = &self.config.simulate {
             warn!(machine, "SIMULATED machine: no number comes from real hardware");
         }
-        let (family, model) = (format!("{:#x}", cpu.family), format!("{:#x}", cpu.model));
         info!(
             vendor = cpu.vendor,
-            family,
-            model,
+            family = format!("{:#x}", cpu.family),
+            model = format!("{:#x}", cpu.model),
             cpus = cpus.len(),
             profile = self.profile.name,
             "found the CPU"
@@ -80,121 +81,93 @@ impl Supervisor {
         if let Some(problem) = problems.first() {
             warn!(files = problems.len(), "CPUs are left out: {problem}");
         }
-        self.running = true;
-        self.replan(engine, Instant::now());
+        self.is_running = true;
+        self.replan(engine, self.platform.clock.now());
     }
 
-    pub fn set_paused(&mut self, paused: bool, engine: &Mutex<Engine>) {
-        if std::mem::replace(&mut self.paused, paused) != paused && self.running {
-            self.replan(engine, Instant::now());
+    /// Releases the programmable counters, or takes them again.
+    pub fn set_paused(&mut self, is_paused: bool, engine: &Mutex<Engine>) {
+        let has_changed = std::mem::replace(&mut self.is_paused, is_paused) != is_paused;
+        if has_changed && self.is_running {
+            self.replan(engine, self.platform.clock.now());
         }
     }
 
+    /// Plans for a new config and its profiles.
     pub fn reload(&mut self, config: &Config, catalog: &Catalog, engine: &Mutex<Engine>) {
-        (self.config, self.profile) = (config.clone(), catalog.select(&self.host.cpu));
-        self.replan(engine, Instant::now());
+        self.config = config.clone();
+        self.profile = catalog.select(&self.host.cpu);
+        self.replan(engine, self.platform.clock.now());
     }
 
-    /// Does what is due, and returns when to come back: `None` once stopped.
+    /// Does what is due. Returns when to call again, or `None` once the agent has stopped.
     pub fn tick(&mut self, engine: &Mutex<Engine>) -> Option<Instant> {
-        let period =
-            Some(self.config.sampling.interval.min(LONGEST_TICK)).filter(|_| self.running)?;
-        let setbacks = {
+        if !self.is_running {
+            return None;
+        }
+        let period = self.config.sampling.interval.min(LONGEST_TICK);
+        let clock = self.platform.clock.clone();
+        {
             let mut engine = engine.lock();
-            if engine.refreshed.elapsed() >= period {
+            if clock.since(engine.last_refresh) >= period {
                 engine.refresh();
             }
-            if self.gpus_scanned.elapsed() >= GPU_RESCAN {
-                self.gpus_scanned = Instant::now();
-                engine.gpus.iter_mut().for_each(|gpus| gpus.rescan(&self.config));
+            for source in &mut engine.sources {
+                source.maintain();
             }
-            engine.readers.repin();
-            engine.totals.setbacks
-        };
-        if std::mem::replace(&mut self.setbacks_seen, setbacks) != setbacks {
-            self.retry = Some((Instant::now(), Instant::now()));
+            if std::mem::take(&mut engine.has_stopped) {
+                self.retry = Some(Retry { fault_since: clock.now(), due: clock.now() });
+            }
         }
-        let last_seen = self.watch.glanced;
-        if self.watch.sees_change(&self.platform)
-            || self.retry.is_some_and(|(_, due)| due <= Instant::now())
+        let unchanged_at = self.host_changes.last_check;
+        if self.host_changes.check(&self.platform)
+            || self.retry.is_some_and(|retry| retry.due <= clock.now())
         {
             self.read_host();
-            self.replan(engine, last_seen);
+            self.replan(engine, unchanged_at);
         }
-        Some(engine.lock().refreshed + period)
+        Some(engine.lock().last_refresh + period)
     }
 
     fn read_host(&mut self) {
-        self.watch = Watch::new(&self.platform);
+        self.host_changes = HostChanges::new(&self.platform);
         let host = Host::read(&self.platform);
         // A topology file that was fine before is no reason to stop counting its CPU.
         match host.problems.iter().find(|problem| !self.host.problems.contains(problem)) {
             Some(problem) => {
                 tracing::debug!("keeping the last known topology: {problem}");
-                self.watch.forget();
+                self.host_changes.forget();
             }
             None => self.host = Arc::new(host),
         }
     }
 
+    /// Finds a plan that works, while scrapes go on, and then moves the engine to it.
     fn replan(&mut self, engine: &Mutex<Engine>, unseen_since: Instant) {
-        let (proven, all_sound) = {
+        let (trials, had_fault) = {
             let engine = engine.lock();
-            (engine.proven(), engine.all_sound())
+            let trials: Vec<_> = engine.sources.iter().filter_map(|it| it.trial()).collect();
+            (trials, engine.report.has_fault)
         };
-        let found = survey(
-            self.host.clone(),
-            &self.profile,
-            &self.config,
-            self.paused,
-            &self.platform,
-            &proven,
-        );
-        let wanting = found.plan.outcomes.iter().filter(|outcome| {
-            let headline = HEADLINES.contains(&&*outcome.measurement);
-            headline && outcome.cause.reason == Reason::Unsupported
-        });
-        let wanting: Vec<_> = wanting.map(|o| (o.cause.clone(), o.measurement.clone())).collect();
-        let unreadable =
-            found.plan.outcomes.iter().any(|outcome| outcome.cause.reason == Reason::Failed);
-        let amiss = found.was_refused || unreadable || !all_sound;
-        let (mut gaps, all_open) = {
+        let Supervisor { host, profile, config, .. } = &*self;
+        let descriptors = descriptors_for_counters(&self.platform);
+        let request = Request { host, profile, config, paused: self.is_paused, descriptors };
+        let Survey { plan, was_refused } = survey(request, &trials);
+        let (statuses, has_fault) = {
             let mut engine = engine.lock();
-            engine.apply(found, &self.config, &self.platform, unseen_since);
-            (engine.totals.gaps(), engine.all_sound())
+            engine.configure(&Setup { config, host, plan: &plan, unseen_since });
+            (engine.report.statuses.clone(), engine.report.has_fault)
         };
-
-        // The longer it has lasted, the less often it is worth the trial.
-        let now = Instant::now();
-        let since = self.retry.map_or(now, |(since, _)| since);
-        let wait = ((now - since) / 8).clamp(FIRST_RETRY, LONGEST_TICK);
-        self.retry = (amiss || !all_open).then_some((since, now + wait));
-        gaps.extend(wanting);
-        self.log_changes(gaps);
+        let is_unreadable = plan.outcomes.iter().any(|it| it.cause.reason == Reason::Failed);
+        self.schedule_retry(was_refused || is_unreadable || had_fault || has_fault);
+        self.gap_log.update(&statuses);
     }
 
-    /// One line for each cause, when it first appears.
-    fn log_changes(&mut self, gaps: BTreeSet<(Cause, Arc<str>)>) {
-        let new: Vec<_> = gaps.difference(&self.logged).collect();
-        for same_cause in new.chunk_by(|a, b| a.0 == b.0) {
-            let Cause { reason, detail, remedy } = &same_cause[0].0;
-            let names: Vec<&str> = same_cause.iter().map(|(_, name)| &**name).collect();
-            let remedy = remedy.as_ref().map(|remedy| format!("; {remedy}")).unwrap_or_default();
-            let (measurements, message) =
-                (names.join(","), format!("not counting: {detail}{remedy}"));
-            match reason {
-                Reason::Unsupported | Reason::Paused | Reason::Isolated => {
-                    info!(reason = reason.label(), measurements, "{message}")
-                }
-                _ => warn!(reason = reason.label(), measurements, "{message}"),
-            }
-        }
-        let missing = |name: &&str| gaps.iter().all(|(_, other)| **other != **name);
-        let back: BTreeSet<&str> =
-            self.logged.iter().map(|(_, name)| &**name).filter(missing).collect();
-        if !back.is_empty() {
-            info!(measurements = Vec::from_iter(back).join(","), "no longer held up");
-        }
-        self.logged = gaps;
+    /// The longer a fault has lasted, the less often it is worth a trial.
+    fn schedule_retry(&mut self, has_fault: bool) {
+        let now = self.platform.clock.now();
+        let fault_since = self.retry.map_or(now, |retry| retry.fault_since);
+        let wait = ((now - fault_since) / 8).clamp(FIRST_RETRY, LONGEST_TICK);
+        self.retry = has_fault.then_some(Retry { fault_since, due: now + wait });
     }
 }

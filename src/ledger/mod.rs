@@ -13,13 +13,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tracing::{error, info, warn};
 
 use crate::config::workloads::Settings;
-use crate::model::record::Record;
+use crate::model::record::{CheckpointEntry, Record};
 use crate::os::state_folder;
-use crate::workloads::run::Place;
 
 const FOLDER: &str = "ledger";
 const CHECKPOINT: &str = "running.jsonl";
@@ -29,15 +28,7 @@ const MAX_BACKLOG: usize = 10_000;
 const FILES_PER_LIMIT: u64 = 16;
 const DAY: u64 = 24 * 3600;
 
-/// A line of the checkpoint: a record, and how to know its workload again.
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    #[serde(flatten)]
-    pub record: Record,
-    pub boot_id: String,
-    pub cgroups: Vec<Place>,
-}
-
+/// The writing end of a ledger, which one agent holds at a time.
 pub struct Ledger {
     folder: PathBuf,
     _claim: File,
@@ -50,7 +41,7 @@ pub struct Ledger {
 
 impl Ledger {
     /// Also returns what was running at the last checkpoint, and has no record since.
-    pub fn open(state_folder: &Path, simulated: bool) -> Result<(Ledger, Vec<Entry>)> {
+    pub fn open(state_folder: &Path, simulated: bool) -> Result<(Ledger, Vec<CheckpointEntry>)> {
         let folder = state_folder.join(FOLDER);
         let claim = state_folder::claim(&folder)
             .with_context(|| format!("cannot open {}", folder.display()))?;
@@ -61,7 +52,7 @@ impl Ledger {
             );
         };
         let complain = &mut |message: String| warn!("{message}");
-        let mut entries: Vec<Entry> = Vec::new();
+        let mut entries: Vec<CheckpointEntry> = Vec::new();
         read::lines(&folder.join(CHECKPOINT), complain, &mut |entry, _| entries.push(entry))?;
         let mut mixed = entries.iter().any(|entry| entry.record.simulated != simulated);
         // An agent that was killed may have recorded a job that its checkpoint still lists.
@@ -97,7 +88,12 @@ impl Ledger {
     }
 
     /// What the disk refuses is tried again at the next call.
-    pub fn write(&mut self, finished: Vec<Record>, running: Option<Vec<Entry>>, limits: &Settings) {
+    pub fn write(
+        &mut self,
+        finished: Vec<Record>,
+        running: Option<Vec<CheckpointEntry>>,
+        limits: &Settings,
+    ) {
         self.backlog.extend(finished.iter().filter_map(|record| line(record).ok()));
         let limit = u64::from(limits.retention_mib.get()) << 20;
         let whole = running.is_some();
@@ -179,7 +175,7 @@ impl Ledger {
         Ok(file)
     }
 
-    fn checkpoint(&mut self, running: &[Entry]) -> io::Result<()> {
+    fn checkpoint(&mut self, running: &[CheckpointEntry]) -> io::Result<()> {
         if running.is_empty() && self.checkpoint_is_empty {
             return Ok(());
         }

@@ -8,11 +8,11 @@ fn record(id: u32, revision: u64) -> Record {
     Record { version: 1, record_id, revision, workload, ..Record::default() }
 }
 
-fn entry(record: Record) -> Entry {
-    Entry { record, boot_id: String::new(), cgroups: Vec::new() }
+fn entry(record: Record) -> CheckpointEntry {
+    CheckpointEntry { record, boot_id: String::new(), cgroups: Vec::new() }
 }
 
-fn open(state: &TempDir) -> (Ledger, Vec<Entry>) {
+fn open(state: &TempDir) -> (Ledger, Vec<CheckpointEntry>) {
     Ledger::open(state.path(), false).unwrap()
 }
 
@@ -117,7 +117,7 @@ proptest! {
         edits.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
         if let Ok(Some(record)) = read::parse::<Record>(&bytes) {
             record.counted_until();
-            prop_assert!(record.rates().watts.is_none_or(f64::is_finite));
+            prop_assert!(record.rate("energy_joules").is_none_or(f64::is_finite));
         }
     }
 }

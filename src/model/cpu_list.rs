@@ -8,6 +8,7 @@ use std::str::FromStr;
 /// The kernel's own largest `NR_CPUS`. It also bounds what a corrupt range can allocate.
 pub const MAX_CPUS: u32 = 8192;
 
+/// A set of CPUs, which is read and written in that syntax.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CpuList(pub BTreeSet<u32>);
 
@@ -46,11 +47,14 @@ impl FromStr for CpuList {
 impl fmt::Display for CpuList {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let cpus: Vec<u32> = self.iter().copied().collect();
-        let ranges = cpus.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        });
-        out.write_str(&ranges.collect::<Vec<_>>().join(","))
+        let mut ranges = Vec::new();
+        for adjacent in cpus.chunk_by(|a, b| a + 1 == *b) {
+            ranges.push(match adjacent {
+                [first, .., last] => format!("{first}-{last}"),
+                _ => adjacent[0].to_string(),
+            });
+        }
+        out.write_str(&ranges.join(","))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one table of metric families. Names and labels here are a public contract.
 
+/// The type of a metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Counter,
@@ -7,14 +8,15 @@ pub enum Kind {
     Histogram,
 }
 
+/// How the exporters name and explain a family.
 pub struct Description {
     pub kind: Kind,
-    /// As Prometheus stores it, `_total` included.
+    /// The name as Prometheus stores it, `_total` included.
     pub name: &'static str,
     /// Together with `otlp_unit`, this translates to exactly `name`.
     pub otlp_name: &'static str,
     pub otlp_unit: &'static str,
-    /// In exported order. `l3` and `cpu` appear only at that `--detail`.
+    /// The labels in exported order. `l3` and `cpu` appear only at that `--detail`.
     pub labels: &'static [&'static str],
     pub help: &'static str,
 }
@@ -22,12 +24,15 @@ pub struct Description {
 macro_rules! families {
     ($($id:ident: $kind:ident $name:literal $otlp_name:literal $otlp_unit:literal
         [$($label:ident)*] $help:literal;)*) => {
+        /// A metric family.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Family { $($id),* }
 
         impl Family {
+            /// Every family, in exported order.
             pub const ALL: &[Family] = &[$(Family::$id),*];
 
+            /// Its row of the table.
             pub fn describe(self) -> &'static Description {
                 match self {
                     $(Family::$id => &Description {
@@ -129,6 +134,8 @@ families! {
         "A workload's share of measured energy.";
     WorkloadEvents: Counter "hwc_workload_events_total" "hwc.workload.events" "{event}" [kind workload event method]
         "The kernel's software events of a workload, where no hardware counter is in use.";
+    WorkloadMissedSeconds: Counter "hwc_workload_missed_seconds_total" "hwc.workload.missed" "s" [kind workload measurement]
+        "Time for which a workload's total of a measurement holds nothing. Absent until that is a tenth of a second.";
     PooledWorkloads: Gauge "hwc_pooled_workloads" "hwc.pooled_workloads" "{workload}" [kind]
         "Running workloads beyond the cap, which share one set of series.";
 
@@ -154,17 +161,8 @@ families! {
 }
 
 impl Family {
+    /// The family with this Prometheus name.
     pub fn named(name: &str) -> Option<Family> {
         Self::ALL.iter().copied().find(|family| family.describe().name == name)
-    }
-
-    /// The gauge that shows this total's recent rate, under the same labels.
-    pub fn rate(self) -> Option<Family> {
-        match self {
-            Family::Flops => Some(Family::FlopRate),
-            Family::MemoryIo => Some(Family::MemoryBandwidth),
-            Family::Energy => Some(Family::Power),
-            _ => None,
-        }
     }
 }

@@ -2,26 +2,29 @@
 
 use crate::model::Family::{self, *};
 
+/// Something that is planned, reported and disabled as one.
 #[derive(Debug, PartialEq)]
 pub struct Measurement {
     pub name: &'static str,
-    /// What its events may count into. The first is the default.
+    /// The families that its events may count into, of which the first is the default.
     pub families: &'static [Family],
     pub about: &'static str,
 }
 
+/// Measured DRAM traffic.
 pub const MEMORY_IO: &str = "memory_io";
-/// Planned only on sockets without [`MEMORY_IO`].
+/// Estimated DRAM traffic, which is planned only on sockets without [`MEMORY_IO`].
 pub const MEMORY_ESTIMATE: &str = "memory_estimate";
-/// Planned only while workloads are followed.
+/// The weight for sharing memory traffic, which is planned only while workloads are followed.
 pub const MEMORY_FILLS: &str = "memory_fills";
+/// The kernel's own events, which need no PMU.
 pub const SOFTWARE_EVENTS: &str = "software_events";
-/// Has a status of its own while workloads are followed.
+/// The recording of cgroup switches, which has a status while workloads are followed.
 pub const CGROUP_SAMPLING: &str = "cgroup_sampling";
-/// Not a counter, so no profile names it, but the config can disable it.
+/// All that is read from GPUs. No profile names it, but the config can disable it.
 pub const GPU: &str = "gpu";
 
-/// Worth multiplexing for, where nothing else gives them.
+/// These are worth multiplexing for, where nothing else gives them.
 pub const ESSENTIAL: [&str; 5] = ["cycles", "instructions", "flops", MEMORY_IO, "hbm_io"];
 /// A running machine always moves these, so a counter that stands still is broken.
 pub const NEVER_STILL: [&str; 7] = [
@@ -34,7 +37,7 @@ pub const NEVER_STILL: [&str; 7] = [
     "uncore_clock",
 ];
 
-/// These too, though a short trial is no proof of it.
+/// A running machine moves these too, but too seldom for a short trial to show it.
 pub const SELDOM_STILL: [&str; 6] =
     [MEMORY_ESTIMATE, "l3_cache", "l2_cache", "branch_misses", "topdown", "numa_io"];
 
@@ -42,7 +45,7 @@ const fn row(name: &'static str, families: &'static [Family], about: &'static st
     Measurement { name, families, about }
 }
 
-/// In order of priority: earlier ones get counters and descriptors first.
+/// Every measurement that a profile can offer. Earlier ones get counters and descriptors first.
 pub const MEASUREMENTS: &[Measurement] = &[
     row("cycles", &[Cycles], "Core clock cycles"),
     row("instructions", &[Instructions], "Instructions retired"),
@@ -70,3 +73,9 @@ pub const MEASUREMENTS: &[Measurement] = &[
     row("core_cstate", &[CoreCstate], "Core sleep states"),
     row("package_cstate", &[PackageCstate], "Package sleep states"),
 ];
+
+/// A number by which measurements sort in the order of [`MEASUREMENTS`], with all others after them.
+pub fn rank(name: &str) -> usize {
+    let position = MEASUREMENTS.iter().position(|measurement| measurement.name == name);
+    position.unwrap_or(MEASUREMENTS.len())
+}

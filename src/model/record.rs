@@ -2,18 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::model::Family;
-use crate::workloads::share::Share;
+use super::quantity::Quantity;
+use super::{Coverage, Measured, Totals};
 
+/// The version of the stored format.
 pub const VERSION: u32 = 1;
 
+/// By how much two measured fractions may differ and still be taken for the same.
+const SAME_FRACTION: f64 = 0.02;
+
+/// What one workload used on one node. `docs/ledger.md` describes each field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub version: u32,
-    /// Of several lines with the same id, the highest revision is the record.
+    /// Of several lines with the same id, the one with the highest revision is the record.
     pub record_id: String,
     pub revision: u64,
     pub kind: String,
@@ -22,20 +27,28 @@ pub struct Record {
     #[serde(flatten)]
     pub names: Names,
     pub start: Timestamp,
-    /// `None` while it runs.
+    /// This is `None` while the workload runs.
     pub end: Option<Timestamp>,
     pub elapsed_seconds: f64,
     pub cpus: Option<String>,
-    /// The agent was not running at its start or its end.
+    /// Whether the agent was not running at the workload's start or its end.
     pub partial: bool,
     pub simulated: bool,
     #[serde(flatten)]
     pub totals: Totals,
-    pub methods: PerTotal<BTreeSet<String>>,
-    pub measured_fraction: PerTotal<f64>,
+    /// For each total, the methods that contributed to it.
+    pub methods: BTreeMap<String, BTreeSet<String>>,
+    /// For each total, the part of the elapsed time that was counted.
+    pub measured_fraction: BTreeMap<String, f64>,
+    /// For each total, the part that was scaled up from multiplexing. Early records lack it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scaled_fraction: BTreeMap<String, f64>,
+    /// Each measurement's amount with the time that it covers. Early records lack it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub measurements: BTreeMap<String, Measured>,
 }
 
-/// Anyone's text.
+/// What schedulers call a workload. Users choose some of these, so they can hold any text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Names {
     pub name: Option<String>,
@@ -49,8 +62,24 @@ pub struct Names {
     pub pod_namespace: Option<String>,
 }
 
+/// A line of the checkpoint: a running workload's record, and how to know that workload again.
+#[derive(Serialize, Deserialize)]
+pub struct CheckpointEntry {
+    #[serde(flatten)]
+    pub record: Record,
+    pub boot_id: String,
+    pub cgroups: Vec<CgroupFolder>,
+}
+
+/// One of a workload's own folders. Cgroup v1 gives it one in each hierarchy.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CgroupFolder {
+    pub path: String,
+    pub inode: u64,
+}
+
 impl Names {
-    /// Takes from `older` what is missing here.
+    /// These names, with those that are missing taken from `older`.
     pub fn or(self, older: Names) -> Names {
         Names {
             name: self.name.or(older.name),
@@ -66,106 +95,72 @@ impl Names {
     }
 }
 
-type Breakdown = Option<BTreeMap<String, f64>>;
-
-/// `None` is what was not measured.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Totals {
-    pub cpu_seconds: Option<f64>,
-    pub cycles: Option<f64>,
-    pub instructions: Option<f64>,
-    pub flops: Option<f64>,
-    pub flops_by_precision: Breakdown,
-    pub memory_bytes: Option<f64>,
-    pub memory_bytes_by_memory: Breakdown,
-    pub memory_bytes_by_direction: Breakdown,
-    pub energy_joules: Option<f64>,
-    pub energy_joules_by_domain: Breakdown,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PerTotal<T> {
-    pub cpu_seconds: T,
-    pub flops: T,
-    pub memory_bytes: T,
-    pub energy_joules: T,
-}
-
-impl<T> PerTotal<T> {
-    pub fn each(&mut self) -> [&mut T; 4] {
-        [&mut self.cpu_seconds, &mut self.flops, &mut self.memory_bytes, &mut self.energy_joules]
-    }
-}
-
-impl Totals {
-    /// In the order of [`PerTotal::each`].
-    pub fn each(&mut self) -> [&mut Option<f64>; 4] {
-        [&mut self.cpu_seconds, &mut self.flops, &mut self.memory_bytes, &mut self.energy_joules]
-    }
-}
-
 impl Record {
-    pub fn add(&mut self, share: &Share) {
-        let Record { totals, methods, .. } = self;
-        let break_down = |parts: &mut Breakdown, label: &str| {
-            let part = share.quantity.label(label).unwrap_or_default();
-            *parts.get_or_insert_default().entry(part.to_owned()).or_default() += share.amount;
-        };
-        let (total, methods) = match share.quantity.family {
-            Family::WorkloadCpuSeconds => (&mut totals.cpu_seconds, Some(&mut methods.cpu_seconds)),
-            Family::WorkloadCycles => (&mut totals.cycles, None),
-            Family::WorkloadInstructions => (&mut totals.instructions, None),
-            Family::WorkloadFlops => {
-                break_down(&mut totals.flops_by_precision, "precision");
-                (&mut totals.flops, Some(&mut methods.flops))
-            }
-            Family::WorkloadMemoryIo => {
-                break_down(&mut totals.memory_bytes_by_memory, "memory");
-                break_down(&mut totals.memory_bytes_by_direction, "direction");
-                (&mut totals.memory_bytes, Some(&mut methods.memory_bytes))
-            }
-            Family::WorkloadEnergy => {
-                break_down(&mut totals.energy_joules_by_domain, "domain");
-                (&mut totals.energy_joules, Some(&mut methods.energy_joules))
-            }
-            _ => return,
-        };
-        *total.get_or_insert(0.0) += share.amount;
-        if let Some(methods) = methods {
-            methods.insert(share.method.label().to_owned());
-        }
-    }
-
-    /// When it ended or, while it runs, the time up to which it is counted.
+    /// When the workload ended or, while it runs, the time up to which it is counted.
     pub fn counted_until(&self) -> Timestamp {
-        let elapsed = jiff::SignedDuration::try_from_secs_f64(self.elapsed_seconds);
-        let until = elapsed.ok().and_then(|elapsed| self.start.checked_add(elapsed).ok());
-        self.end.or(until).unwrap_or(self.start)
+        if let Some(end) = self.end {
+            return end;
+        }
+        let elapsed = SignedDuration::try_from_secs_f64(self.elapsed_seconds).unwrap_or_default();
+        self.start.checked_add(elapsed).unwrap_or(self.start)
     }
 
-    /// Rates are over the time that was measured, so that a gap does not look like slow work.
-    pub fn rates(&self) -> Rates {
-        let rate = |total: Option<f64>, fraction: f64| {
-            Some(total? / (self.elapsed_seconds * fraction)).filter(|rate| rate.is_finite())
-        };
-        let (totals, measured) = (&self.totals, &self.measured_fraction);
-        let flops = rate(totals.flops, measured.flops);
-        let watts = rate(totals.energy_joules, measured.energy_joules);
-        Rates {
-            busy_cpus: rate(totals.cpu_seconds, measured.cpu_seconds),
-            gflops: flops.map(|flops| flops / 1e9),
-            gigabytes: rate(totals.memory_bytes, measured.memory_bytes).map(|bytes| bytes / 1e9),
-            watts,
-            flops_per_joule: flops.zip(watts).map(|(f, w)| f / w).filter(|it| it.is_finite()),
+    /// The total with this field name, if it was measured.
+    pub fn total(&self, field: &str) -> Option<f64> {
+        self.totals.get(field)
+    }
+
+    /// The mean per second of the total with this field name. Each of its measurements is divided
+    /// by its own covered time, so a dead DRAM meter does not inflate the package's power.
+    pub fn rate(&self, field: &str) -> Option<f64> {
+        let total = self.total(field)?;
+        if self.scaled_fraction.is_empty() {
+            return self.rate_of_early_record(field, total);
         }
+        let (quantity, _) = Quantity::recorded().find(|(_, known)| known.name == field)?;
+        let mut sum = None;
+        for component in quantity.components {
+            let measured = self.measurements.get(component.measurement);
+            if let Some(rate) = measured.and_then(|measured| measured.rate()) {
+                *sum.get_or_insert(0.0) += rate;
+            }
+        }
+        sum
+    }
+
+    /// An early record does not say whether uncounted time was scaled or missed. CPU time is never
+    /// scaled, so a total that lacks no more time than that has a known rate, and others have none.
+    fn rate_of_early_record(&self, field: &str, total: f64) -> Option<f64> {
+        let fraction = *self.measured_fraction.get(field)?;
+        let may_be_scaled = matches!(field, "flops" | "memory_bytes");
+        if may_be_scaled && fraction < self.measured_fraction.get("cpu_seconds")? - SAME_FRACTION {
+            return None;
+        }
+        let coverage = Coverage::counted(fraction * self.elapsed_seconds);
+        Measured { amount: total, coverage }.rate()
     }
 }
 
-/// Means per second.
-pub struct Rates {
-    pub busy_cpus: Option<f64>,
-    pub gflops: Option<f64>,
-    pub gigabytes: Option<f64>,
-    pub watts: Option<f64>,
-    pub flops_per_joule: Option<f64>,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn early_record(cpu_fraction: f64, memory_fraction: f64) -> Record {
+        let line = serde_json::json!({
+            "version": 1, "record_id": "a", "revision": 1, "kind": "slurm", "workload": "7",
+            "node": "n", "start": "2026-03-01T10:00:00Z", "elapsed_seconds": 10.0,
+            "partial": false, "simulated": false, "memory_bytes": 100.0, "a_later_field": [1],
+            "methods": {},
+            "measured_fraction": {"cpu_seconds": cpu_fraction, "memory_bytes": memory_fraction},
+        });
+        serde_json::from_value(line).unwrap()
+    }
+
+    #[test]
+    fn an_early_record_has_a_rate_only_if_none_of_its_time_can_have_been_scaled() {
+        assert_eq!(early_record(1.0, 1.0).rate("memory_bytes"), Some(10.0));
+        assert_eq!(early_record(0.5, 0.5).rate("memory_bytes"), Some(20.0));
+        assert_eq!(early_record(1.0, 0.5).rate("memory_bytes"), None);
+        assert_eq!(early_record(1.0, 0.5).total("memory_bytes"), Some(100.0));
+    }
 }

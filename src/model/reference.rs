@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::Family;
+use super::quantity::QUANTITIES;
 use crate::model::measurement::MEASUREMENTS;
 
 const START: &str = "<!-- Generated from here on. UPDATE_EXPECT=1 cargo test renews it. -->\n";
@@ -35,6 +36,16 @@ fn the_reference_page_is_current() -> std::fmt::Result {
     for measurement in MEASUREMENTS {
         let families = code_list(measurement.families.iter().map(|family| family.describe().name));
         writeln!(page, "| `{}` | {} | {families} |", measurement.name, measurement.about)?;
+    }
+    writeln!(page, "\n## What workloads are billed for\n")?;
+    writeln!(page, "| Workload family | Divides | Field in the ledger | Measurements |")?;
+    writeln!(page, "|---|---|---|---|")?;
+    for quantity in QUANTITIES {
+        let workload = quantity.workload.describe().name;
+        let node = code_list(quantity.node.map(|family| family.describe().name));
+        let field = code_list(quantity.field.as_ref().map(|field| field.name));
+        let measurements = code_list(quantity.components.iter().map(|it| it.measurement));
+        writeln!(page, "| `{workload}` | {node} | {field} | {measurements} |")?;
     }
     expect_test::expect_file!["../../docs/metrics.md"].assert_eq(&page);
     Ok(())

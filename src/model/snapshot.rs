@@ -5,59 +5,55 @@ use std::time::SystemTime;
 
 use super::Family;
 
+/// Label names with their values.
 pub type Labels = Vec<(&'static str, String)>;
 
-/// A family with label values. Made once and shared by every snapshot that holds it.
+/// A family with label values. It is made once, and shared by every snapshot that holds it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Series {
     pub family: Family,
     pub labels: Labels,
-    label_text: Box<str>,
 }
 
 impl Series {
     /// Keeps those labels that the family declares, in the family's order.
     pub fn new(family: Family, labels: &[(&str, &str)]) -> Arc<Series> {
-        let value_of = |name: &'static str| {
-            let (_, value) = labels.iter().find(|(given, _)| *given == name)?;
-            Some((name, (*value).to_owned()))
-        };
-        let labels: Labels =
-            family.describe().labels.iter().copied().filter_map(value_of).collect();
-        let quoted = labels.iter().map(|(name, value)| {
-            let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-            format!("{name}=\"{value}\"")
-        });
-        let label_text = quoted.collect::<Vec<_>>().join(",").into();
-        Arc::new(Series { family, labels, label_text })
+        let mut kept = Labels::new();
+        for &name in family.describe().labels {
+            if let Some((_, value)) = labels.iter().find(|(given, _)| *given == name) {
+                kept.push((name, (*value).to_owned()));
+            }
+        }
+        Arc::new(Series { family, labels: kept })
     }
 
-    /// The same labels in another family.
-    pub fn in_family(&self, family: Family) -> Arc<Series> {
-        Arc::new(Series { family, ..self.clone() })
+    /// A series of another family, with those of these labels and of `more` that it declares.
+    pub fn in_family(&self, family: Family, more: &[(&str, &str)]) -> Arc<Series> {
+        let mut labels = more.to_vec();
+        for (name, value) in &self.labels {
+            labels.push((name, value));
+        }
+        Series::new(family, &labels)
     }
 
-    /// What stands between the braces in Prometheus's text formats. It is escaped once, here,
-    /// because doing that for every scrape would be most of a large scrape's cost.
-    pub fn label_text(&self) -> &str {
-        &self.label_text
-    }
-
+    /// The value of one label.
     pub fn label(&self, name: &str) -> Option<&str> {
         let (_, value) = self.labels.iter().find(|(label, _)| *label == name)?;
         Some(value)
     }
 }
 
+/// Observations sorted into buckets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Histogram {
-    /// Inclusive upper bounds, rising.
+    /// The buckets' inclusive upper bounds, in rising order.
     pub bounds: &'static [f64],
     /// Observations per bucket, not cumulative, with one more for those above every bound.
     pub counts: Vec<u64>,
     pub sum: f64,
 }
 
+/// The value of a series.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Gauge(f64),
@@ -72,12 +68,14 @@ pub enum Value {
     },
 }
 
+/// A series with its value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub series: Arc<Series>,
     pub value: Value,
 }
 
+/// Every series that can be shown at one moment.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub taken: SystemTime,
@@ -85,15 +83,18 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// A snapshot without series.
     pub fn new(taken: SystemTime) -> Snapshot {
         Snapshot { taken, by_family: vec![Vec::new(); Family::ALL.len()] }
     }
 
+    /// Adds a series, which must not be there yet.
     pub fn push(&mut self, series: &Arc<Series>, value: Value) {
         let sample = Sample { series: Arc::clone(series), value };
         self.by_family[series.family as usize].push(sample);
     }
 
+    /// The series of one family, in the order in which they were added.
     pub fn samples(&self, family: Family) -> &[Sample] {
         &self.by_family[family as usize]
     }

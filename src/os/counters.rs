@@ -1,4 +1,4 @@
-//! The second test seam: opening and reading groups of counters, as `perf_event_open` does.
+//! Opening and reading groups of counters, as `perf_event_open` does.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -17,9 +17,9 @@ pub struct Encoding {
 pub struct Reading {
     pub enabled: u64,
     pub running: u64,
-    /// One per event, in the order opened.
+    /// One value per event, in the order opened.
     pub values: Vec<u64>,
-    /// Cgroup switches while the group ran. Zero unless it samples them.
+    /// The cgroup switches while the group ran, which is zero unless it samples them.
     pub switches: u64,
 }
 
@@ -34,6 +34,7 @@ pub struct Switch<'a> {
     pub values: &'a [u64],
 }
 
+/// The kernel's counters, or simulated ones.
 pub trait Counters: Send + Sync {
     /// Starts counting `events` together on `cpu`. With `ring_bytes`, the group also records a
     /// reading at every cgroup switch, into a ring buffer of that size. It may then have no events,
@@ -46,18 +47,13 @@ pub trait Counters: Send + Sync {
     ) -> io::Result<Box<dyn Group>>;
 }
 
-/// Dropping a group releases its counters.
+/// Counters that are scheduled and read together. Dropping a group releases its counters.
 pub trait Group: Send {
     /// Overwrites `reading`. Fails for a group that the kernel has dissolved.
     fn read(&mut self, reading: &mut Reading) -> io::Result<()>;
 
     /// Hands over the recorded switches whose number is at most `up_to`, oldest first.
     fn take_switches(&mut self, _up_to: u64, _take: &mut dyn FnMut(Switch)) {}
-
-    /// Whether a read can wait for a driver, and so needs a deadline.
-    fn may_block(&self) -> bool {
-        false
-    }
 
     /// Becomes readable when recorded switches must be taken before there is no room for more.
     fn backlog(&self) -> Option<BorrowedFd<'_>> {

@@ -10,12 +10,13 @@ use perf_event_open_sys::bindings as abi;
 use super::counters::{Counters, Encoding, Group, Reading, Switch};
 use super::ring::Ring;
 
+/// The counters of the machine that this process runs on.
 pub struct Perf;
 
 struct PerfGroup {
-    /// Declared first, so that it is unmapped before its descriptor closes.
+    /// This is declared first, so that it is unmapped before its descriptor closes.
     ring: Option<Ring>,
-    /// The leader first.
+    /// The events, with the leader first.
     descriptors: Vec<OwnedFd>,
     /// How many of the kernel's values come before those asked for: 1 for a leader that we added.
     added: usize,
@@ -43,7 +44,7 @@ impl Counters for Perf {
             {
                 sample_each_count(&mut attributes, ring_bytes);
             }
-            // Only the leader: the kernel leaves disabled members out when it checks that a group
+            // Only the leader starts disabled: the kernel leaves disabled members out when it checks that a group
             // fits, and they never count.
             attributes.set_disabled(descriptors.is_empty().into());
             descriptors.push(open_event(&mut attributes, cpu, descriptors.first())?);

@@ -11,6 +11,7 @@ use rustix::mm::{self, MapFlags, ProtFlags};
 /// With its header page, this is what the default `perf_event_mlock_kb` allows per CPU.
 pub const RING_BYTES: usize = 512 << 10;
 
+/// The mapped ring of one sampling event.
 pub struct Ring {
     control: NonNull<abi::perf_event_mmap_page>,
     page_size: usize,

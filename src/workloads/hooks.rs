@@ -1,20 +1,18 @@
 //! What Slurm's prolog and epilog tell the agent.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::find::layout::{self, Kind};
-use super::run::{Allocation, Run};
-use crate::config::Config;
-use crate::control::socket;
-use crate::model::record::{Names, Record};
-use crate::os::state_folder;
+use super::followed::{Allocation, Followed};
+use super::schedulers::{is_number, slurm};
+use crate::model::record::Names;
 
+/// The name of the socket, in the state folder, on which the agent listens for hooks.
 pub const SOCKET: &str = "jobs.sock";
+/// Longer names are cut off.
 const MAX_NAME_CHARS: usize = 256;
 
+/// Which hook is running.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
@@ -22,8 +20,9 @@ pub enum Stage {
     Epilog,
 }
 
+/// What one run of a hook knows of its job. It travels to the agent as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Notice {
+pub struct HookEvent {
     pub stage: Stage,
     pub job_id: String,
     sluid: Option<String>,
@@ -31,53 +30,57 @@ pub struct Notice {
     names: Names,
 }
 
-impl Notice {
-    /// From the variables that slurmd gives its hooks. The job's own environment is not among them.
-    pub fn new(stage: Stage, variable: impl Fn(&str) -> Option<String>) -> Result<Notice> {
-        let text = |name: &str| {
-            let value = variable(name).filter(|value| !value.is_empty())?;
-            Some(value.chars().take(MAX_NAME_CHARS).collect::<String>())
-        };
-        let number = |name: &str| text(name)?.parse().ok();
-        let job_id = text("SLURM_JOB_ID").context("SLURM_JOB_ID is not set")?;
-        ensure!(layout::is_number(&job_id), "SLURM_JOB_ID is {job_id:?}, not a number");
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl HookEvent {
+    /// Reads the variables that slurmd gives its hooks. The job's own are not among them.
+    pub fn new(stage: Stage, variables: Variables) -> Result<HookEvent> {
+        let job_id = text(variables, "SLURM_JOB_ID").context("SLURM_JOB_ID is not set")?;
+        ensure!(is_number(&job_id), "SLURM_JOB_ID is {job_id:?}, not a number");
         let names = Names {
-            name: text("SLURM_JOB_NAME"),
-            user: text("SLURM_JOB_USER"),
-            uid: number("SLURM_JOB_UID"),
-            account: text("SLURM_JOB_ACCOUNT"),
-            partition: text("SLURM_JOB_PARTITION"),
-            cluster: text("SLURM_CLUSTER_NAME"),
-            restart_count: number("SLURM_JOB_RESTART_COUNT"),
+            name: text(variables, "SLURM_JOB_NAME"),
+            user: text(variables, "SLURM_JOB_USER"),
+            uid: number(variables, "SLURM_JOB_UID"),
+            account: text(variables, "SLURM_JOB_ACCOUNT"),
+            partition: text(variables, "SLURM_JOB_PARTITION"),
+            cluster: text(variables, "SLURM_CLUSTER_NAME"),
+            restart_count: number(variables, "SLURM_JOB_RESTART_COUNT"),
             ..Names::default()
         };
-        let (sluid, node) = (text("SLURM_JOB_SLUID"), text("SLURMD_NODENAME"));
-        Ok(Notice { stage, job_id, sluid, node, names })
+        let sluid = text(variables, "SLURM_JOB_SLUID");
+        let node = text(variables, "SLURMD_NODENAME");
+        Ok(HookEvent { stage, job_id, sluid, node, names })
     }
 
-    /// An epilog is answered with the job's record, if the job had a cgroup on this node.
-    pub fn send(&self, config: &Config) -> Result<Option<Record>> {
-        let folder = state_folder::folder_for_client(config)?;
-        socket::ask(folder, SOCKET, self, Duration::from_secs(2))?.with_context(|| {
-            format!("no agent follows workloads with --state-dir {}", folder.display())
-        })
+    pub(super) fn is_about(&self, job: &Followed) -> bool {
+        job.workload.kind == slurm::SCHEDULER.kind
+            && (job.workload.label == self.job_id
+                || self.sluid.as_ref() == Some(&job.cgroup_name.id))
     }
 
-    pub(super) fn is_about(&self, run: &Run) -> bool {
-        run.name.kind == Kind::Slurm
-            && (run.kept.workload == self.job_id || self.sluid.as_ref() == Some(&run.name.id))
-    }
-
-    pub(super) fn apply(&self, run: &mut Run) {
-        let record = &mut run.kept;
-        let before = (record.workload.clone(), record.node.clone(), record.names.clone());
-        let node = self.node.clone().unwrap_or_else(|| before.1.clone());
-        let after = (self.job_id.clone(), node, self.names.clone().or(before.2.clone()));
-        run.unwritten |= run.ended.is_some() && after != before;
-        (record.workload, record.node, record.names) = after;
-        run.allocation = match self.stage {
+    /// Copies its details to a job. If that has ended and they are news, its record is revised.
+    pub(super) fn apply(&self, job: &mut Followed) {
+        let node = self.node.clone().unwrap_or_else(|| job.node.clone());
+        let names = self.names.clone().or(job.workload.names.clone());
+        let is_news =
+            self.job_id != job.workload.label || node != job.node || names != job.workload.names;
+        job.is_unwritten |= is_news && !job.is_running();
+        job.workload.label = self.job_id.clone();
+        job.workload.names = names;
+        job.node = node;
+        job.allocation = match self.stage {
             Stage::Prolog => Allocation::Held,
             Stage::Epilog => Allocation::Over,
         };
     }
+}
+
+fn text(variables: Variables, name: &str) -> Option<String> {
+    let value = variables(name).filter(|value| !value.is_empty())?;
+    Some(value.chars().take(MAX_NAME_CHARS).collect())
+}
+
+fn number(variables: Variables, name: &str) -> Option<u32> {
+    text(variables, name)?.parse().ok()
 }

@@ -8,6 +8,7 @@ mod gpu;
 mod hardware;
 mod machines;
 mod manual;
+mod structure;
 mod support;
 mod top;
 mod verify;

@@ -5,11 +5,10 @@ mod text;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::agent::survey::survey;
+use crate::agent;
 use crate::config::Config;
 use crate::config::yaml;
 use crate::hardware::capture;
@@ -74,9 +73,9 @@ fn plan_from_capture(path: &Path, catalog: &Catalog, config: &Config) -> Result<
 
 /// Plans as the agent would, which includes opening the counters to see whether they run.
 fn try_this_machine(catalog: &Catalog, config: &Config) -> Result<Report> {
-    let platform = crate::agent::open_platform(config)?;
-    let host = Arc::new(Host::read(&platform));
+    let platform = agent::open_platform(config)?;
+    let host = Host::read(&platform);
     let profile = catalog.select(&host.cpu);
-    let found = survey(host, &profile, config, false, &platform, &[]);
-    Ok(Report::of_plan(&found.host, &profile, &found.plan, true, amd_gpu::describe(&platform)))
+    let plan = agent::survey_once(&host, &profile, config, &platform)?;
+    Ok(Report::of_plan(&host, &profile, &plan, true, amd_gpu::describe(&platform)))
 }

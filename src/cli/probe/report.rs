@@ -9,6 +9,8 @@ use crate::hardware::host::inventory::Inventory;
 use crate::hardware::host::{Host, Identity, isa};
 use crate::hardware::plan::{Input, Outcome, Plan, descriptors};
 use crate::model::Cause;
+use crate::model::Family;
+use crate::model::quantity::Quantity;
 use crate::sources::amd_gpu;
 
 /// Everything that `probe` says.
@@ -128,7 +130,7 @@ impl Report {
         tried: bool,
         gpus: Vec<amd_gpu::Description>,
     ) -> Report {
-        let rings = plan.groups.iter().filter(|group| group.device.sampled_cpu().is_some());
+        let rings = plan.groups.iter().filter_map(|group| group.device.pmu_group()?.ring_bytes);
         let machine = Machine {
             topology: topology(host),
             nmi_watchdog: host.nmi_watchdog,
@@ -139,7 +141,7 @@ impl Report {
             descriptors: plan.descriptors(),
             descriptor_limit_needed: descriptors::limit_needed(plan.descriptors()),
             series: count_series(plan),
-            ring_buffer_bytes: rings.count() * crate::os::ring::RING_BYTES,
+            ring_buffer_bytes: rings.sum(),
             problems: host.problems.clone(),
             pmu_kinds: pmu_kinds(host),
             measurements: measurements(plan),
@@ -245,7 +247,9 @@ fn count_series(plan: &Plan) -> usize {
     for group in &plan.groups {
         totals.extend(group.feeds.iter().map(|feed| &feed.series));
     }
-    let rates = totals.iter().filter(|series| series.family.rate().is_some()).count();
+    totals.retain(|series| series.family != Family::WorkloadCpuSeconds);
+    let quantities = totals.iter().filter_map(|series| Quantity::of(series.family));
+    let rates = quantities.filter(|quantity| quantity.node_rate.is_some()).count();
     let mut statuses = BTreeSet::new();
     let mut covered = BTreeSet::new();
     for outcome in &plan.outcomes {

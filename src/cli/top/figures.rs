@@ -1,28 +1,29 @@
 //! What happened between two readings. What was not measured is `None`, never zero.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::rates::{Interval, Rates};
 use super::reading::Reading;
-use crate::model::Family::{self, *};
-use crate::model::Series;
+use crate::model::Family::*;
 
 /// The measurements that the socket table shows.
 const SHOWN: [&str; 6] =
     ["memory_io", "package_energy", "flops", "cycles", "instructions", "active_time"];
-/// The `method`s by which a workload's figure is its own count, and not a share of the node's.
-const COUNTED: [&str; 3] = ["sampled", "cpuset", "cgroup"];
 /// A smaller gap in coverage is not worth a note.
 const NOTABLE_GAP: f64 = 0.05;
 
+/// A value in base units, which is per second where it is a rate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Amount {
     pub value: f64,
+    /// Whether it is an estimate or a share, and not a count.
     pub estimated: bool,
 }
 
-/// In base units, per second where it is a rate.
+/// An amount, or `None` if it was not measured.
 pub type Figure = Option<Amount>;
 
+/// All that one screen or table shows.
 pub struct Figures {
     pub source: String,
     pub machine: String,
@@ -30,12 +31,13 @@ pub struct Figures {
     pub seconds: f64,
     pub sockets: Vec<Socket>,
     pub gpus: Vec<Gpu>,
-    /// The busiest first.
+    /// The workloads, with the busiest first.
     pub workloads: Vec<Workload>,
-    /// Why figures are absent or low.
+    /// The notes on why figures are absent or low.
     pub gaps: Vec<String>,
 }
 
+/// One socket's row.
 pub struct Socket {
     pub id: String,
     pub bandwidth: Figure,
@@ -49,14 +51,17 @@ pub struct Socket {
     pub busy: Figure,
 }
 
+/// One GPU's row.
 pub struct Gpu {
     pub address: String,
     pub target: String,
     pub power: Figure,
+    /// Whether its power is that of a whole APU.
     pub whole_socket: bool,
     pub busy: Figure,
 }
 
+/// One workload's or remainder's row.
 pub struct Workload {
     pub kind: String,
     pub name: String,
@@ -69,128 +74,74 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// The CPUs that it keeps busy, for sorting. One without that figure sorts last.
+    fn busy_cpus(&self) -> f64 {
+        self.cpus.map_or(-1.0, |cpus| cpus.value)
+    }
+
+    /// Its figures, in the order of the table's columns.
     pub fn figures(&self) -> [Figure; 5] {
         [self.cpus, self.bandwidth, self.power, self.flops, self.ipc]
     }
 }
 
 impl Figures {
+    /// The figures of the time between two readings of the agent that `source` names.
     pub fn between(before: &Reading, after: &Reading, source: &str) -> Figures {
-        let (seconds, rates) = rates(before, after);
-        let host = |name| {
-            after.family(HostInfo).find_map(|(host, _)| host.label(name)).unwrap_or_default()
-        };
-        let cpus: f64 = after.family(OnlineCpus).map(|(_, count)| count).sum();
-        let mut sockets: Vec<_> =
-            rates.by(&["socket"]).iter().map(|(id, rates)| socket(id[0], rates)).collect();
+        let interval = Interval::new(before, after);
+        let rates = interval.rates();
+        let mut sockets = Vec::new();
+        for (key, rates) in rates.by(&["socket"]) {
+            sockets.push(socket(key[0], &rates));
+        }
         sockets.sort_by_key(|socket| socket.id.parse::<u32>().ok());
-        let running =
-            rates.by(&["kind", "workload"]).into_iter().filter(|(key, _)| key[0] != "idle");
-        let mut workloads: Vec<_> =
-            running.map(|(key, rates)| workload(key[0], key[1], &rates)).collect();
-        workloads.retain(|workload| workload.figures().iter().any(Option::is_some));
-        let load = |workload: &Workload| workload.cpus.map_or(-1.0, |cpus| cpus.value);
-        workloads.sort_by(|a, b| load(b).total_cmp(&load(a)));
+        let mut gpus = Vec::new();
+        for (key, rates) in rates.by(&["pci_address"]) {
+            gpus.push(gpu(key[0], &rates));
+        }
+        let cpus: f64 = after.family(OnlineCpus).map(|(_, count)| count).sum();
+        let (vendor, profile) = (host_label(after, "vendor"), host_label(after, "profile"));
         Figures {
             source: source.to_owned(),
-            machine: format!("{} {}, {cpus} CPUs", host("vendor"), host("profile")),
-            simulated: host("simulated") == "true",
-            seconds,
+            machine: format!("{vendor} {profile}, {cpus} CPUs"),
+            simulated: host_label(after, "simulated") == "true",
+            seconds: interval.seconds,
             sockets,
-            gpus: rates
-                .by(&["pci_address"])
-                .iter()
-                .map(|(key, rates)| gpu(key[0], rates))
-                .collect(),
-            workloads,
+            gpus,
+            workloads: workloads(&rates),
             gaps: gaps(&rates),
         }
     }
 }
 
-/// Each total's rate and each gauge's value. A total that is new has no rate yet.
-#[derive(Default)]
-struct Rates<'a>(Vec<(&'a Series, Option<f64>)>);
-
-fn rates<'a>(before: &Reading, after: &'a Reading) -> (f64, Rates<'a>) {
-    let is_total = |series: &Series| series.family.describe().kind == crate::model::Kind::Counter;
-    let gain = |series: &Series, now: f64| Some(now - before.values.get(series)?);
-    // A node's totals fall only when the agent restarts, and then no difference means anything.
-    let restarted = after
-        .family(Coverage)
-        .any(|(series, now)| gain(series, now) < Some(0.0) && before.values.contains_key(series));
-    let gain =
-        |series: &Series, now: f64| gain(series, now).filter(|gain| *gain >= 0.0 && !restarted);
-
-    // Coverage adds up to the time between the agent's own reads, whatever delayed our requests.
-    let coverage =
-        Rates(after.family(Coverage).map(|(series, now)| (series, gain(series, now))).collect());
-    let spans = coverage
-        .by(&["measurement", "socket"])
-        .into_values()
-        .filter_map(|states| states.sum(Coverage, &[]));
-    let mut spans: Vec<f64> = spans.map(|span| span.value).filter(|span| *span > 0.0).collect();
-    spans.sort_by(f64::total_cmp);
-    let seconds =
-        spans.get(spans.len() / 2).copied().unwrap_or((after.taken - before.taken).as_secs_f64());
-
-    let rate = |series, now| {
-        if is_total(series) { gain(series, now).map(|gain| gain / seconds) } else { Some(now) }
-    };
-    (
-        seconds,
-        Rates(after.values.iter().map(|(series, now)| (&**series, rate(series, *now))).collect()),
-    )
+fn host_label<'a>(reading: &'a Reading, name: &str) -> &'a str {
+    reading.family(HostInfo).find_map(|(host, _)| host.label(name)).unwrap_or_default()
 }
 
-impl<'a> Rates<'a> {
-    /// Groups the series that have all these labels by their values.
-    fn by(&self, labels: &[&str]) -> BTreeMap<Vec<&'a str>, Rates<'a>> {
-        let mut groups: BTreeMap<_, Rates> = BTreeMap::new();
-        for &(series, rate) in &self.0 {
-            if let Some(key) = labels.iter().map(|name| series.label(name)).collect() {
-                groups.entry(key).or_default().0.push((series, rate));
-            }
+/// The workloads and remainders that have any figure, with the busiest first.
+fn workloads(rates: &Rates) -> Vec<Workload> {
+    let mut workloads = Vec::new();
+    for (key, rates) in rates.by(&["kind", "workload"]) {
+        let workload = workload(key[0], key[1], &rates);
+        if workload.kind != "idle" && workload.figures().iter().any(Option::is_some) {
+            workloads.push(workload);
         }
-        groups
     }
+    workloads.sort_by(|a, b| b.busy_cpus().total_cmp(&a.busy_cpus()));
+    workloads
+}
 
-    /// `None` unless every matching series has a rate, so that a part never passes for the whole.
-    fn sum(&self, family: Family, labels: &[(&str, &str)]) -> Figure {
-        let wanted = |series: &Series| {
-            series.family == family
-                && labels.iter().all(|(name, value)| series.label(name) == Some(value))
-        };
-        let mut matching = self.0.iter().filter(|(series, _)| wanted(series)).peekable();
-        matching.peek()?;
-        let mut sum = Amount { value: 0.0, estimated: family == MemoryEstimatedIo };
-        for (series, rate) in matching {
-            sum.value += (*rate)?;
-            let shared = series.label("method").is_some_and(|method| !COUNTED.contains(&method));
-            sum.estimated |= shared && *rate > Some(0.0);
-        }
-        Some(sum)
-    }
-
-    fn ratio(&self, above: Family, below: Family) -> Figure {
-        let (above, below) = (self.sum(above, &[])?, self.sum(below, &[])?);
-        let estimated = above.estimated || below.estimated;
-        (below.value > 0.0).then(|| Amount { value: above.value / below.value, estimated })
-    }
-
-    fn label(&self, name: &str) -> Option<&'a str> {
-        self.0.iter().find_map(|(series, _)| series.label(name).filter(|value| !value.is_empty()))
-    }
+/// Measured traffic, or else the estimate.
+fn traffic(rates: &Rates, labels: &[(&str, &str)]) -> Figure {
+    rates.sum(MemoryIo, labels).or(rates.sum(MemoryEstimatedIo, labels))
 }
 
 fn socket(id: &str, rates: &Rates) -> Socket {
-    let traffic =
-        |labels: &[_]| rates.sum(MemoryIo, labels).or(rates.sum(MemoryEstimatedIo, labels));
     Socket {
         id: id.to_owned(),
-        bandwidth: traffic(&[]),
-        read: traffic(&[("direction", "read")]),
-        written: traffic(&[("direction", "write")]),
+        bandwidth: traffic(rates, &[]),
+        read: traffic(rates, &[("direction", "read")]),
+        written: traffic(rates, &[("direction", "write")]),
         power: rates.sum(Energy, &[("domain", "package")]),
         dram_power: rates.sum(Energy, &[("domain", "dram")]),
         flops: rates.sum(Flops, &[]),
@@ -228,23 +179,24 @@ fn workload(kind: &str, id: &str, rates: &Rates) -> Workload {
     }
 }
 
+/// One note for each cause that keeps a socket's figures absent or low.
 fn gaps(rates: &Rates) -> Vec<String> {
-    let mut causes: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    for (key, rates) in rates.by(&["measurement"]).iter().filter(|(key, _)| SHOWN.contains(&key[0]))
-    {
-        let missed = rates.sum(Coverage, &[("state", "missed")]).zip(rates.sum(Coverage, &[]));
-        let missed = missed.map_or(0.0, |(missed, all)| missed.value / all.value);
-        let reasons: Vec<_> = rates.by(&["reason"]).into_keys().map(|reason| reason[0]).collect();
-        let cause = match reasons.contains(&"ok") {
-            false if reasons.is_empty() => continue,
-            false => format!("Not measured ({})", reasons.join(", ")),
-            true if missed > NOTABLE_GAP => {
-                format!("Too low, as {:.0}% was missed", missed * 100.0)
-            }
-            true => continue,
-        };
-        causes.entry(cause).or_default().insert(key[0]);
+    let mut by_cause: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (key, rates) in rates.by(&["measurement"]) {
+        if let Some(cause) = cause_of_gap(&rates).filter(|_| SHOWN.contains(&key[0])) {
+            by_cause.entry(cause).or_default().push(key[0]);
+        }
     }
-    let note = |(cause, names)| format!("{cause}: {}", Vec::from_iter(names).join(", "));
-    causes.into_iter().map(note).collect()
+    by_cause.iter().map(|(cause, names)| format!("{cause}: {}", names.join(", "))).collect()
+}
+
+/// What is wrong with the measurement that these series are about, if anything is.
+fn cause_of_gap(rates: &Rates) -> Option<String> {
+    let reasons: Vec<&str> = rates.by(&["reason"]).into_keys().map(|key| key[0]).collect();
+    if !reasons.contains(&"ok") {
+        return (!reasons.is_empty()).then(|| format!("Not measured ({})", reasons.join(", ")));
+    }
+    let missed =
+        rates.sum(Coverage, &[("state", "missed")])?.value / rates.sum(Coverage, &[])?.value;
+    (missed > NOTABLE_GAP).then(|| format!("Too low, as {:.0}% was missed", missed * 100.0))
 }

@@ -3,6 +3,7 @@
 mod figures;
 mod graphs;
 mod live;
+mod rates;
 mod reading;
 mod screen;
 #[cfg(test)]

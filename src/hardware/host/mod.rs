@@ -16,7 +16,7 @@ pub use identity::Identity;
 pub use meters::FileMeter;
 pub use pmu::{Pmu, Reach};
 
-pub use crate::model::Cpu;
+use crate::model::Cpu;
 use crate::model::cpu_list::CpuList;
 use crate::os::cpuid::Cpuid;
 use crate::os::files::Files;

@@ -1,6 +1,6 @@
 //! Collecting the chosen sources' events into groups.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::candidate::{Candidate, EncodedTerm, Unit};
 use super::feeds::{FeedBuilder, PlacedFeed, PlacedTerm};
@@ -199,16 +199,13 @@ impl<'a> Groups<'a> {
         feeds.into_iter().map(|placed| placed.feed).collect()
     }
 
-    /// With `by_cgroup`, each CPU's main core group samples cgroup switches, or else its software
-    /// group does.
-    pub fn finish(mut self, by_cgroup: bool) -> Vec<Group> {
+    /// The groups that are to be opened.
+    pub fn finish(mut self) -> Vec<Group> {
         let mut layouts: Vec<_> = std::mem::take(&mut self.layouts).into_values().collect();
         layouts.retain(|unit| !(self.request.paused && self.is_programmable(unit.pmu)));
         layouts.sort_by_key(|unit| (unit.cpu.id, !unit.pmu.is_core()));
-        let mut sampled = BTreeSet::new();
         let mut groups = Vec::new();
         for UnitLayout { pmu, cpu, layout } in layouts {
-            let can_sample = by_cgroup && (pmu.is_core() || pmu.name == "software");
             let multiplexed = layout.is_multiplexed();
             for bin in layout.bins.into_iter().filter(|bin| !bin.events.is_empty()) {
                 let device = Device::Pmu(PmuGroup {
@@ -218,7 +215,7 @@ impl<'a> Groups<'a> {
                     per_cpu: Unit::Pmu(pmu, cpu).own_cpu().is_some(),
                     events: bin.events,
                     counters: bin.counters,
-                    by_cgroup: can_sample && !bin.closed && sampled.insert(cpu.id),
+                    ring_bytes: None,
                 });
                 groups.push(Group { device, feeds: bin.feeds, multiplexed });
             }

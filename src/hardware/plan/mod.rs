@@ -12,6 +12,7 @@ mod feeds;
 mod groups;
 mod layout;
 mod outcome;
+mod sampling;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -21,13 +22,13 @@ mod tests_with_workloads;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use crate::model::{Cause, Reason};
+use crate::model::{Cause, Reason};
 pub use outcome::Outcome;
 
 use crate::config::Config;
 use crate::hardware::catalog::profile::Profile;
 use crate::hardware::host::{FileMeter, Host, Pmu};
-use crate::model::Series;
+use crate::model::{Family, Series};
 use crate::os::counters::Encoding;
 
 /// What a plan is made from.
@@ -55,6 +56,8 @@ pub struct Refusals {
     /// PMUs on which at most this many programmable counters are free.
     pub free_counters: BTreeMap<PmuOnSocket, u32>,
     pub cgroup_sampling: Option<Cause>,
+    /// Whether the kernel times cgroups, but refuses to let a core group sample their switches.
+    pub counter_sampling: bool,
 }
 
 /// One source of one measurement on one socket.
@@ -106,7 +109,8 @@ pub struct PmuGroup {
     pub events: Vec<Encoding>,
     /// The programmable counters that it occupies.
     pub counters: u32,
-    pub by_cgroup: bool,
+    /// The size of its ring buffer, if it records its counts at every cgroup switch.
+    pub ring_bytes: Option<usize>,
 }
 
 /// A weighted sum of one group's values that is added to one series.
@@ -154,10 +158,12 @@ impl Device {
             _ => None,
         }
     }
+}
 
-    /// The CPU whose cgroup switches it samples.
-    pub fn sampled_cpu(&self) -> Option<u32> {
-        self.pmu_group().filter(|group| group.by_cgroup).map(|group| group.cpu)
+impl Group {
+    /// Whether workloads' CPU time comes from its samples.
+    pub fn times_cgroups(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.series.family == Family::WorkloadCpuSeconds)
     }
 }
 
@@ -234,6 +240,6 @@ impl Plan {
     /// The number of descriptors that opening all its groups takes.
     pub fn descriptors(&self) -> usize {
         let groups = self.groups.iter().filter_map(|group| group.device.pmu_group());
-        groups.map(|group| group.events.len() + usize::from(group.by_cgroup)).sum()
+        groups.map(|group| group.events.len() + usize::from(group.ring_bytes.is_some())).sum()
     }
 }

@@ -28,7 +28,7 @@ pub fn plan_without(
     refusals: &Refusals,
     refused: &dyn Fn(&str) -> Option<Cause>,
 ) -> Plan {
-    let Request { profile, config, host, .. } = request;
+    let Request { profile, config, .. } = request;
     let mut planner =
         Planner { request, refusals, groups: Groups::new(request, refusals), outcomes: Vec::new() };
     let accounting = !config.workloads.kinds.is_empty();
@@ -53,21 +53,12 @@ pub fn plan_without(
         });
     }
 
-    let Planner { groups, mut outcomes, .. } = planner;
-    let unsampled = refusals.cgroup_sampling.clone().or_else(|| refused(CGROUP_SAMPLING));
-    let groups = groups.finish(accounting && unsampled.is_none());
-    for socket in host.sockets().into_iter().filter(|_| accounting) {
-        let mut on_socket = groups.iter().filter_map(|group| group.device.pmu_group());
-        let cause = match on_socket.any(|group| group.by_cgroup && group.socket == socket) {
-            true => Cause::ok(),
-            false => unsampled
-                .clone()
-                .unwrap_or(Cause::new(Reason::Unsupported, "no CPU has a counter to sample")),
-        };
-        let (measurement, source) = (CGROUP_SAMPLING.into(), "software".to_owned());
-        outcomes.push(Outcome { measurement, socket, source, rank: 0, cause, share: 0.0 });
+    let Planner { groups, outcomes, .. } = planner;
+    let mut plan = Plan { groups: groups.finish(), outcomes, constants: Vec::new() };
+    if accounting {
+        super::sampling::add(&mut plan, request, refusals, refused(CGROUP_SAMPLING));
     }
-    Plan { groups, outcomes, constants: Vec::new() }
+    plan
 }
 
 /// Describes an event from the config as a source. It may multiplex, since the user asked for it.

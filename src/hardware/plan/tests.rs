@@ -172,7 +172,10 @@ fn isolated_cpus_are_left_alone_unless_the_config_says_otherwise() {
 #[test]
 fn a_pause_leaves_only_free_running_counters_and_moves_the_sampling_to_software() {
     let mut case = Case::new("granite-ridge", "workloads: {kinds: [slurm]}");
-    assert!(case.plan().on("cpu", 3)[0].by_cgroup && !case.plan().on("software", 3)[0].by_cgroup);
+    let plan = case.plan();
+    let rings = |pmu| plan.on(pmu, 3).iter().map(|group| group.ring_bytes).collect::<Vec<_>>();
+    assert_eq!(rings("cpu"), [Some(256 << 10)]);
+    assert_eq!(rings("software"), [None, Some(128 << 10)]);
     case.paused = true;
     let plan = case.plan();
     let pmus: BTreeSet<&str> = plan
@@ -181,7 +184,7 @@ fn a_pause_leaves_only_free_running_counters_and_moves_the_sampling_to_software(
         .filter_map(|group| Some(group.device.pmu_group()?.pmu.as_str()))
         .collect();
     assert_eq!(Vec::from_iter(pmus), ["msr", "power", "power_core", "software"]);
-    assert!(plan.on("software", 3)[0].by_cgroup);
+    assert_eq!(plan.on("software", 3)[0].ring_bytes, Some(512 << 10));
     assert_eq!(
         [plan.status("flops"), plan.status("memory_estimate")],
         [["cpu paused"], ["none not_needed"]]

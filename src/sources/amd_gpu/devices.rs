@@ -14,6 +14,7 @@ const APU_TARGETS: &[&str] = &[
     "gfx1150", "gfx1151", "gfx1152", "gfx1153",
 ];
 
+/// One GPU, as the kernel lists it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Device {
     pub address: String,
@@ -22,11 +23,11 @@ pub struct Device {
     pub hwmon: Option<String>,
     pub gfx_target: Option<String>,
     pub compute_units: Option<u64>,
-    /// Known to share a socket with the CPU. Its metrics table can also tell.
+    /// Whether it is known to share a socket with the CPU. Its metrics table can also tell.
     pub apu: bool,
 }
 
-/// By PCI address. Partitions have DRM nodes too, but no PCI device of their own.
+/// The GPUs by PCI address. Partitions have DRM nodes too, but no PCI device of their own.
 pub fn find(files: &dyn Files) -> BTreeMap<String, Device> {
     let mut devices = BTreeMap::new();
     for device in files.list(DRM).iter().filter_map(|node| amdgpu_behind(files, node)) {
@@ -41,15 +42,15 @@ pub fn find(files: &dyn Files) -> BTreeMap<String, Device> {
 fn amdgpu_behind(files: &dyn Files, drm_node: &str) -> Option<Device> {
     let folder = format!("{DRM}/{drm_node}/device");
     let uevent = files.read(&format!("{folder}/uevent")).ok()?;
-    let field = |name| uevent.lines().find_map(|line| line.strip_prefix(name));
-    field("DRIVER=").filter(|driver| *driver == "amdgpu")?;
+    uevent_field(&uevent, "DRIVER=").filter(|driver| *driver == "amdgpu")?;
     let hwmon = files.list(&format!("{folder}/hwmon")).pop();
     let hwmon = hwmon.map(|name| format!("{folder}/hwmon/{name}"));
     // The driver offers a northbridge voltage on APUs only.
     let northbridge = hwmon.iter().any(|hwmon| files.list(hwmon).contains(&"in1_label".into()));
     Some(Device {
-        address: field("PCI_SLOT_NAME=")?.to_owned(),
-        apu: northbridge || field("PCI_ID=").is_some_and(|id| id.eq_ignore_ascii_case(MI300A)),
+        address: uevent_field(&uevent, "PCI_SLOT_NAME=")?.to_owned(),
+        apu: northbridge
+            || uevent_field(&uevent, "PCI_ID=").is_some_and(|id| id.eq_ignore_ascii_case(MI300A)),
         folder,
         hwmon,
         gfx_target: None,
@@ -57,9 +58,16 @@ fn amdgpu_behind(files: &dyn Files, drm_node: &str) -> Option<Device> {
     })
 }
 
+fn uevent_field<'a>(uevent: &'a str, prefix: &str) -> Option<&'a str> {
+    uevent.lines().find_map(|line| line.strip_prefix(prefix))
+}
+
+/// Adds each GPU's target and compute units, which only KFD's topology shows.
 fn add_topology(files: &dyn Files, devices: &mut BTreeMap<String, Device>) {
-    let read = |node: &String| files.read(&format!("{KFD_NODES}/{node}/properties")).ok();
-    let properties: Vec<Option<String>> = files.list(KFD_NODES).iter().map(read).collect();
+    let mut properties: Vec<Option<String>> = Vec::new();
+    for node in files.list(KFD_NODES) {
+        properties.push(files.read(&format!("{KFD_NODES}/{node}/properties")).ok());
+    }
     for node in properties.iter().flatten().filter_map(|text| KfdNode::parse(text)) {
         // A partition's index stands where the PCI function would.
         let candidates = [node.address(node.location & 7), node.address(0)];
@@ -82,19 +90,23 @@ struct KfdNode {
     compute_units: u64,
 }
 
+/// The number on the line with this name.
+fn property(properties: &str, name: &str) -> Option<u64> {
+    let mut pairs = properties.lines().filter_map(|line| line.split_once(' '));
+    let (_, value) = pairs.find(|(key, _)| *key == name)?;
+    value.trim().parse().ok()
+}
+
 impl KfdNode {
-    /// `None` for a CPU's node.
+    /// Reads a node's properties, and returns `None` for a CPU's.
     fn parse(properties: &str) -> Option<KfdNode> {
-        let number = |name: &str| -> Option<u64> {
-            let mut pairs = properties.lines().filter_map(|line| line.split_once(' '));
-            pairs.find(|(key, _)| *key == name)?.1.trim().parse().ok()
-        };
-        let version = number("gfx_target_version").filter(|version| *version != 0)?;
+        let version = property(properties, "gfx_target_version").filter(|version| *version != 0)?;
         Some(KfdNode {
-            domain: number("domain").unwrap_or(0),
-            location: number("location_id")?,
+            domain: property(properties, "domain").unwrap_or(0),
+            location: property(properties, "location_id")?,
             target: format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100),
-            compute_units: number("simd_count")?.checked_div(number("simd_per_cu")?)?,
+            compute_units: property(properties, "simd_count")?
+                .checked_div(property(properties, "simd_per_cu")?)?,
         })
     }
 

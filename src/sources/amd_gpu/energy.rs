@@ -14,12 +14,16 @@ pub const LONGEST_GAP: Duration = Duration::from_secs(15);
 /// An accumulator that stands still for this long, while the GPU draws power, is not real.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(60);
 
-/// Joules, with their `source` label.
-pub type Energy = (&'static str, f64);
+/// An energy total, with the `source` label that says how it was found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Energy {
+    pub source: &'static str,
+    pub joules: f64,
+}
 
-/// Each interval goes into one of the two totals, never both.
+/// A GPU's energy by its accumulator, and by its power. Each interval goes into one, never both.
 #[derive(Default)]
-pub struct Meter {
+pub struct EnergyTotals {
     accumulated: f64,
     integrated: f64,
     /// The accumulator's last value, and when it first showed that.
@@ -29,7 +33,8 @@ pub struct Meter {
     previous: Option<(Instant, Option<f64>)>,
 }
 
-impl Meter {
+impl EnergyTotals {
+    /// Takes a reading, and returns the total that is in use, unless it must wait for the next one.
     pub fn add(&mut self, now: Instant, count: Option<u64>, watts: Option<f64>) -> Option<Energy> {
         let previous = self.previous.replace((now, watts));
         let previous = previous.filter(|(then, _)| now - *then <= LONGEST_GAP);
@@ -42,7 +47,7 @@ impl Meter {
         }
         if let Some(count) = count.filter(|_| !self.accumulator_is_dead) {
             self.accumulate(now, count, previous.is_some());
-            return Some(("accumulator", self.accumulated));
+            return Some(Energy { source: "accumulator", joules: self.accumulated });
         }
         if self.count.is_some() {
             // The accumulator will cover this interval when it is next read.
@@ -52,7 +57,7 @@ impl Meter {
         if let Some((then, Some(before))) = previous {
             self.integrated += (before + watts) / 2.0 * (now - then).as_secs_f64();
         }
-        Some(("integrated_power", self.integrated))
+        Some(Energy { source: "integrated_power", joules: self.integrated })
     }
 
     fn accumulate(&mut self, now: Instant, count: u64, uninterrupted: bool) {
@@ -69,12 +74,12 @@ impl Meter {
         self.count = Some((now, count));
     }
 
-    /// A reading failed. The accumulator still tells what was used meanwhile, unless it fell.
+    /// Notes that a reading failed. The accumulator still tells what was used meanwhile, unless it fell.
     pub fn interrupt(&mut self) {
         self.previous = None;
     }
 
-    /// The GPU was off or away, so its accumulator may have started again.
+    /// Notes that the GPU was off or away, so its accumulator may have started again.
     pub fn restart(&mut self) {
         (self.previous, self.count) = (None, None);
     }
@@ -87,15 +92,18 @@ mod tests {
     const JOULE: u64 = 65536;
     const WRAP: u64 = 1 << 32;
 
-    struct Bench(Meter, Instant);
+    struct Bench {
+        totals: EnergyTotals,
+        start: Instant,
+    }
 
     impl Bench {
         fn new() -> Bench {
-            Bench(Meter::default(), Instant::now())
+            Bench { totals: EnergyTotals::default(), start: Instant::now() }
         }
 
         fn at(&mut self, second: u64, count: Option<u64>, watts: f64) -> Option<Energy> {
-            self.0.add(self.1 + Duration::from_secs(second), count, Some(watts))
+            self.totals.add(self.start + Duration::from_secs(second), count, Some(watts))
         }
     }
 
@@ -108,10 +116,16 @@ mod tests {
             (5 * WRAP - 100 * JOULE, 200 * JOULE, 0.0),
         ] {
             let mut bench = Bench::new();
-            assert_eq!(bench.at(0, Some(before), 300.0), Some(("accumulator", 0.0)));
-            assert_eq!(bench.at(1, Some(after), 300.0), Some(("accumulator", joules)));
+            assert_eq!(
+                bench.at(0, Some(before), 300.0),
+                Some(Energy { source: "accumulator", joules: 0.0 })
+            );
+            assert_eq!(
+                bench.at(1, Some(after), 300.0),
+                Some(Energy { source: "accumulator", joules })
+            );
             let next = bench.at(2, Some(after + 7 * JOULE), 7.0);
-            assert_eq!(next, Some(("accumulator", joules + 7.0)));
+            assert_eq!(next, Some(Energy { source: "accumulator", joules: joules + 7.0 }));
         }
     }
 
@@ -119,19 +133,34 @@ mod tests {
     fn a_fall_across_failed_readings_is_a_reset() {
         let mut bench = Bench::new();
         bench.at(0, Some(WRAP - JOULE), 300.0);
-        bench.0.interrupt();
-        assert_eq!(bench.at(2, Some(JOULE), 300.0), Some(("accumulator", 0.0)));
+        bench.totals.interrupt();
+        assert_eq!(
+            bench.at(2, Some(JOULE), 300.0),
+            Some(Energy { source: "accumulator", joules: 0.0 })
+        );
     }
 
     #[test]
     fn power_is_integrated_but_not_across_gaps() {
         let mut bench = Bench::new();
         bench.at(0, None, 10.0);
-        assert_eq!(bench.at(2, None, 30.0), Some(("integrated_power", 40.0)));
-        assert_eq!(bench.at(100, None, 30.0), Some(("integrated_power", 40.0)));
-        bench.0.restart();
-        assert_eq!(bench.at(101, None, 30.0), Some(("integrated_power", 40.0)));
-        assert_eq!(bench.at(102, None, 30.0), Some(("integrated_power", 70.0)));
+        assert_eq!(
+            bench.at(2, None, 30.0),
+            Some(Energy { source: "integrated_power", joules: 40.0 })
+        );
+        assert_eq!(
+            bench.at(100, None, 30.0),
+            Some(Energy { source: "integrated_power", joules: 40.0 })
+        );
+        bench.totals.restart();
+        assert_eq!(
+            bench.at(101, None, 30.0),
+            Some(Energy { source: "integrated_power", joules: 40.0 })
+        );
+        assert_eq!(
+            bench.at(102, None, 30.0),
+            Some(Energy { source: "integrated_power", joules: 70.0 })
+        );
     }
 
     #[test]
@@ -139,15 +168,24 @@ mod tests {
         let mut bench = Bench::new();
         bench.at(0, Some(JOULE), 50.0);
         assert_eq!(bench.at(1, None, 50.0), None);
-        assert_eq!(bench.at(2, Some(101 * JOULE), 50.0), Some(("accumulator", 100.0)));
+        assert_eq!(
+            bench.at(2, Some(101 * JOULE), 50.0),
+            Some(Energy { source: "accumulator", joules: 100.0 })
+        );
     }
 
     #[test]
     fn an_accumulator_that_stands_still_gives_way_to_power() {
         let mut bench = Bench::new();
         for second in 0..=60 {
-            assert_eq!(bench.at(second, Some(JOULE), 50.0), Some(("accumulator", 0.0)));
+            assert_eq!(
+                bench.at(second, Some(JOULE), 50.0),
+                Some(Energy { source: "accumulator", joules: 0.0 })
+            );
         }
-        assert_eq!(bench.at(61, Some(JOULE), 50.0), Some(("integrated_power", 50.0)));
+        assert_eq!(
+            bench.at(61, Some(JOULE), 50.0),
+            Some(Energy { source: "integrated_power", joules: 50.0 })
+        );
     }
 }

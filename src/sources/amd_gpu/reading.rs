@@ -8,15 +8,15 @@ use super::devices::Device;
 use super::metrics_table::{MOST_BYTES, Table, Version};
 use crate::os::files::Files;
 
-/// More than any GPU draws, and less than a field of all ones comes to.
+/// This is more than any GPU draws, and less than a field of all ones comes to.
 const MOST_MICROWATTS: u64 = 4_000_000_000;
 
+/// What a GPU shows at one moment. A figure that it lacks is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Reading {
     pub version: Option<Version>,
     pub apu: bool,
-    /// With its `source` label.
-    pub watts: Option<(&'static str, f64)>,
+    pub power: Option<Power>,
     pub accumulator: Option<u64>,
     pub gfx_busy: Option<f64>,
     pub memory_busy: Option<f64>,
@@ -24,12 +24,21 @@ pub struct Reading {
     pub dram_write_rate: Option<f64>,
 }
 
+/// A GPU's power, with the `source` label that says where it was read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Power {
+    pub source: &'static str,
+    pub watts: f64,
+}
+
 impl Reading {
+    /// The `scope` label, which says whether power and energy include the CPU's.
     pub fn scope(&self) -> &'static str {
         if self.apu { "socket" } else { "gpu" }
     }
 }
 
+/// Why a GPU has no reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Absence {
     Suspended,
@@ -38,17 +47,7 @@ pub enum Absence {
     Failed,
 }
 
-impl Absence {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Absence::Suspended => "suspended",
-            Absence::Denied => "denied",
-            Absence::Unsupported => "unsupported",
-            Absence::Failed => "failed",
-        }
-    }
-}
-
+/// Reads a GPU, unless it is asleep.
 pub fn read(files: &dyn Files, device: &Device) -> Result<Reading, Absence> {
     let folder = &device.folder;
     // Until Linux 6.13, reading any of the other files wakes the GPU.
@@ -61,28 +60,18 @@ pub fn read(files: &dyn Files, device: &Device) -> Result<Reading, Absence> {
 
     let bytes = read_table(files, folder);
     let table = bytes.as_deref().map(Table::decode).unwrap_or_default();
-    let hwmon = |name| {
-        let microwatts = number(files, &format!("{}/{name}", device.hwmon.as_ref()?));
-        microwatts.filter(|microwatts| *microwatts <= MOST_MICROWATTS)
-    };
-    let microwatts = || hwmon("power1_average").or_else(|| hwmon("power1_input"));
-    let watts = table.watts.map(|watts| ("gpu_metrics", watts));
-    let watts = watts.or_else(|| Some(("hwmon", microwatts()? as f64 / 1e6)));
-    let busy = |name| {
-        let percent = number(files, &format!("{folder}/{name}")).filter(|percent| *percent <= 100);
-        Some(percent? as f64 / 1e2)
-    };
+    let power = table.watts.map(|watts| Power { source: "gpu_metrics", watts });
     let reading = Reading {
         version: table.version,
         apu: device.apu || table.is_of_apu(),
-        watts,
+        power: power.or_else(|| hwmon_power(files, device)),
         accumulator: table.accumulator,
-        gfx_busy: table.gfx_busy.or_else(|| busy("gpu_busy_percent")),
-        memory_busy: table.memory_busy.or_else(|| busy("mem_busy_percent")),
+        gfx_busy: table.gfx_busy.or_else(|| busy_fraction(files, folder, "gpu_busy_percent")),
+        memory_busy: table.memory_busy.or_else(|| busy_fraction(files, folder, "mem_busy_percent")),
         dram_read_rate: table.dram_read_rate,
         dram_write_rate: table.dram_write_rate,
     };
-    if reading.watts.is_some() || reading.accumulator.is_some() || reading.gfx_busy.is_some() {
+    if reading.power.is_some() || reading.accumulator.is_some() || reading.gfx_busy.is_some() {
         return Ok(reading);
     }
     Err(match bytes {
@@ -93,6 +82,21 @@ pub fn read(files: &dyn Files, device: &Device) -> Result<Reading, Absence> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Absence::Unsupported,
         _ => Absence::Failed,
     })
+}
+
+fn hwmon_power(files: &dyn Files, device: &Device) -> Option<Power> {
+    for name in ["power1_average", "power1_input"] {
+        let microwatts = number(files, &format!("{}/{name}", device.hwmon.as_ref()?));
+        if let Some(microwatts) = microwatts.filter(|microwatts| *microwatts <= MOST_MICROWATTS) {
+            return Some(Power { source: "hwmon", watts: microwatts as f64 / 1e6 });
+        }
+    }
+    None
+}
+
+fn busy_fraction(files: &dyn Files, folder: &str, name: &str) -> Option<f64> {
+    let percent = number(files, &format!("{folder}/{name}")).filter(|percent| *percent <= 100)?;
+    Some(percent as f64 / 1e2)
 }
 
 /// How long an idle GPU must be left alone to fall asleep, if it is allowed to.

@@ -2,52 +2,66 @@
 
 use std::sync::{Arc, Weak, mpsc};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::devices::Device;
-use super::energy::{Energy, LONGEST_GAP, Meter};
+use super::energy::{Energy, EnergyTotals, LONGEST_GAP};
 use super::reading::{self, Absence, Reading};
+use crate::model::{Cause, Reason};
 use crate::os::files::Files;
 
-/// How overdue a reading may be before the one before it is withdrawn.
+/// A reading is withdrawn once the next one is overdue by this much.
 const GRACE: Duration = Duration::from_secs(3);
-/// Time for the driver to begin suspending, once its delay has passed.
+/// The driver takes up to this long to begin suspending, once its delay has passed.
 const TIME_TO_SUSPEND: Duration = Duration::from_secs(2);
 
-type Outcome = Result<(Reading, Option<Energy>), Absence>;
-
-pub struct Report {
-    pub device: Device,
-    pub outcome: Outcome,
-    /// When the energy total was zero.
-    pub since: SystemTime,
+/// A reading, with the energy total that it has brought up to date.
+#[derive(Clone, Copy)]
+pub struct Observation {
+    pub reading: Reading,
+    pub energy: Option<Energy>,
 }
 
-impl Report {
-    pub fn reason(&self) -> &'static str {
-        self.outcome.map_or_else(Absence::reason, |_| "ok")
+type Outcome = Result<Observation, Absence>;
+
+/// What is known of a GPU at present.
+pub struct GpuState {
+    pub device: Device,
+    pub outcome: Outcome,
+}
+
+impl GpuState {
+    /// Whether it is being read, and if not, why not.
+    pub fn cause(&self) -> Cause {
+        let (reason, what) = match self.outcome {
+            Ok(_) => return Cause::ok(),
+            Err(Absence::Suspended) => (Reason::Suspended, "is asleep"),
+            Err(Absence::Denied) => (Reason::Denied, "has files that the agent may not read"),
+            Err(Absence::Unsupported) => (Reason::Unsupported, "shows no figures"),
+            Err(Absence::Failed) => (Reason::Failed, "cannot be read"),
+        };
+        Cause::new(reason, format!("the GPU at {} {what}", self.device.address))
     }
 }
 
-/// Never locked during a read.
+/// What a watcher shares with its thread. It is never locked during a read.
 struct Shared {
-    /// `None` while the GPU is gone or not wanted.
+    /// This is `None` while the GPU is gone or not wanted.
     device: Option<Device>,
     period: Duration,
-    /// With the time at which it goes stale.
+    /// The last outcome, with the time at which it goes stale.
     latest: Option<(Outcome, Instant)>,
 }
 
-/// Its thread ends after this is dropped. Nobody joins it, since a read may never return.
+/// The reader of one GPU. Its thread ends after this is dropped. Nobody joins it, since a read may never return.
 pub struct Watcher {
     shared: Arc<Mutex<Shared>>,
-    since: SystemTime,
 }
 
 impl Watcher {
-    /// Drops `unread` after the first reading.
+    /// Starts the thread, which drops `unread` after the first reading.
     pub fn start(
         files: Arc<dyn Files>,
         device: Device,
@@ -60,25 +74,27 @@ impl Watcher {
         if let Err(error) = thread.spawn(move || watch(&*files, &weak, unread)) {
             tracing::warn!(%error, "cannot start a thread to read a GPU");
         }
-        Watcher { shared, since: SystemTime::now() }
+        Watcher { shared }
     }
 
+    /// Says which device to read and how often, or with `None` to read nothing.
     pub fn assign(&self, device: Option<Device>, period: Duration) {
         let mut shared = self.shared.lock();
         (shared.device, shared.period) = (device, period);
     }
 
-    pub fn report(&self) -> Option<Report> {
+    /// The latest reading, or `None` while the GPU is gone or not wanted.
+    pub fn state(&self) -> Option<GpuState> {
         let shared = self.shared.lock();
         let fresh = shared.latest.filter(|(_, stale_at)| Instant::now() < *stale_at);
         let outcome = fresh.map_or(Err(Absence::Failed), |(outcome, _)| outcome);
-        Some(Report { device: shared.device.clone()?, outcome, since: self.since })
+        Some(GpuState { device: shared.device.clone()?, outcome })
     }
 }
 
 fn watch(files: &dyn Files, shared: &Weak<Mutex<Shared>>, unread: mpsc::Sender<()>) {
     let mut unread = Some(unread);
-    let mut meter = Meter::default();
+    let mut totals = EnergyTotals::default();
     let mut apu = false;
     while let Some(shared) = shared.upgrade() {
         let (device, mut pause) = {
@@ -86,21 +102,22 @@ fn watch(files: &dyn Files, shared: &Weak<Mutex<Shared>>, unread: mpsc::Sender<(
             (shared.device.clone(), shared.period)
         };
         let Some(device) = device else {
-            meter.restart();
+            totals.restart();
             thread::sleep(pause);
             continue;
         };
         let outcome = reading::read(files, &device).map(|reading| {
             // A table that cannot be read for once must not relabel an APU.
             apu |= reading.apu;
-            let watts = reading.watts.map(|(_, watts)| watts);
-            (Reading { apu, ..reading }, meter.add(Instant::now(), reading.accumulator, watts))
+            let watts = reading.power.map(|power| power.watts);
+            let energy = totals.add(Instant::now(), reading.accumulator, watts);
+            Observation { reading: Reading { apu, ..reading }, energy }
         });
         match outcome {
-            Err(Absence::Suspended) => meter.restart(),
-            Err(_) => meter.interrupt(),
+            Err(Absence::Suspended) => totals.restart(),
+            Err(_) => totals.interrupt(),
             // Every read restarts the driver's idle timer, and so would keep the GPU awake.
-            Ok((Reading { gfx_busy: Some(0.0), .. }, _)) => {
+            Ok(observation) if observation.reading.gfx_busy == Some(0.0) => {
                 let delay = reading::autosuspend_delay(files, &device);
                 let rest = delay.map(|delay| delay + TIME_TO_SUSPEND);
                 pause = rest.filter(|rest| *rest + GRACE <= LONGEST_GAP).unwrap_or(pause);

@@ -19,6 +19,7 @@ pub struct Backlog {
 }
 
 impl Backlog {
+    /// Starts the thread that waits for the rings.
     pub fn start() -> io::Result<Arc<Backlog>> {
         let rings = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let backlog = Arc::new(Backlog { rings, readers: Mutex::default() });
@@ -27,9 +28,10 @@ impl Backlog {
         Ok(backlog)
     }
 
+    /// Wakes `reader` whenever this ring fills up. All rings of one reader have the same `key`.
     pub fn watch(&self, ring: BorrowedFd, key: u64, reader: Thread) -> io::Result<()> {
         self.readers.lock().insert(key, reader);
-        // By edge, since the ring of an offline CPU stays ready for ever.
+        // It waits for edges, since the ring of an offline CPU stays ready for ever.
         let events = epoll::EventFlags::IN | epoll::EventFlags::ET;
         Ok(epoll::add(&self.rings, ring, epoll::EventData::new_u64(key), events)?)
     }
@@ -37,13 +39,14 @@ impl Backlog {
     fn wake_readers(&self) {
         let mut ready = Vec::with_capacity(64);
         loop {
-            // It fails only when interrupted.
+            // Waiting fails only when interrupted.
             let _ = epoll::wait(&self.rings, rustix::buffer::spare_capacity(&mut ready), None);
             let readers = self.readers.lock();
-            ready
-                .drain(..)
-                .filter_map(|event| readers.get(&event.data.u64()))
-                .for_each(Thread::unpark);
+            for event in ready.drain(..) {
+                if let Some(reader) = readers.get(&event.data.u64()) {
+                    reader.unpark();
+                }
+            }
         }
     }
 }

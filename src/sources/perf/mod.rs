@@ -1,30 +1,192 @@
-//! Reading counters: raw values and times, from one pinned thread per CPU. It knows no metrics.
+//! The kernel's counters: opening a plan's groups, and reading them from one pinned thread per CPU.
 
 mod backlog;
-mod file_sources;
 mod readers;
 mod refusal;
 mod slot;
-pub mod trial;
+mod switches;
+mod trial;
 
+use std::collections::{BTreeMap, HashMap};
 use std::io;
+use std::sync::Arc;
+use std::time::Instant;
 
-use crate::os::counters::Group;
-use crate::os::ring::RING_BYTES;
-pub use readers::{Placement, Readers};
-#[cfg(test)]
-pub use slot::Timing;
-pub use slot::{Readout, Slices, Slot};
-
-use crate::hardware::plan::Device;
+use super::groups::{GroupId, OpenGroups};
+use super::{Report, Setup, Source, Trial};
+use crate::config;
+use crate::hardware::host::Host;
+use crate::hardware::plan::{Group, Plan, PmuGroup};
+use crate::model::cpu_list::CpuList;
 use crate::os::platform::Platform;
+use crate::os::threads::allowed_cpus;
+use readers::{Placement, Readers};
+use slot::Slot;
+use trial::PerfTrial;
 
-pub fn open(device: &Device, platform: &Platform) -> io::Result<Box<dyn Group>> {
-    match device {
-        Device::Pmu(group) => {
-            platform.counters.open(group.cpu, &group.events, group.by_cgroup.then_some(RING_BYTES))
+/// The source of all planned groups that are opened with `perf_event_open`.
+pub struct PerfCounters {
+    platform: Platform,
+    readers: Readers,
+    groups: OpenGroups,
+    /// Which reader has each group.
+    placements: HashMap<GroupId, Placement>,
+    /// The host that the last plan was made for.
+    host: Option<Arc<Host>>,
+}
+
+/// One of a plan's groups, with how it is to be read.
+struct Wanted<'a> {
+    group: &'a Group,
+    on_pmu: &'a PmuGroup,
+    placement: Placement,
+    /// How many groups take turns on its counters, itself included.
+    turns: u32,
+}
+
+impl PerfCounters {
+    /// It opens nothing until it is configured.
+    pub fn new(platform: &Platform) -> io::Result<PerfCounters> {
+        Ok(PerfCounters {
+            platform: platform.clone(),
+            readers: Readers::start(platform.simulated)?,
+            groups: OpenGroups::default(),
+            placements: HashMap::new(),
+            host: None,
+        })
+    }
+
+    /// The CPUs that get a reader of their own.
+    fn pinnable_cpus(&self, Setup { config, host, .. }: &Setup) -> CpuList {
+        if config.sampling.readers != config::Readers::Pinned {
+            return CpuList::default();
         }
-        Device::Meter(meter) => Ok(file_sources::meter(&platform.files, meter)),
-        Device::ProcStat(cpus) => Ok(file_sources::proc_stat(&platform.files, cpus)),
+        let allowed = allowed_cpus();
+        let mut cpus: CpuList = host.cpus.iter().map(|cpu| cpu.id).collect();
+        cpus.0.retain(|cpu| {
+            !host.isolated.contains(cpu) && (self.platform.simulated || allowed.contains(cpu))
+        });
+        cpus
+    }
+
+    /// Separates the groups that are open already, and can go on as they are, from the new ones.
+    fn separate<'a>(
+        &self,
+        wanted: Vec<Wanted<'a>>,
+    ) -> (BTreeMap<GroupId, Wanted<'a>>, Vec<Wanted<'a>>) {
+        let mut open_by_cpu: HashMap<u32, Vec<(GroupId, &PmuGroup)>> = HashMap::new();
+        for (id, device) in self.groups.usable() {
+            if let Some(on_pmu) = device.pmu_group() {
+                open_by_cpu.entry(on_pmu.cpu).or_default().push((id, on_pmu));
+            }
+        }
+        let mut kept = BTreeMap::new();
+        let mut new = Vec::new();
+        for wanted in wanted {
+            let open = open_by_cpu.entry(wanted.on_pmu.cpu).or_default();
+            let same = open.iter().position(|(id, on_pmu)| {
+                *on_pmu == wanted.on_pmu && self.placements.get(id) == Some(&wanted.placement)
+            });
+            match same {
+                Some(index) => {
+                    let (id, _) = open.swap_remove(index);
+                    kept.insert(id, wanted);
+                }
+                None => new.push(wanted),
+            }
+        }
+        (kept, new)
+    }
+
+    /// Since when a group that is about to be opened should have been counting.
+    fn missed_since(
+        &self,
+        group: &PmuGroup,
+        unseen_since: Instant,
+        now: Instant,
+    ) -> Option<Instant> {
+        let old_host = self.host.as_ref().filter(|host| !host.cpus.is_empty())?;
+        // A socket that was wholly offline has had this time counted as missed already.
+        let had_socket = old_host.cpus_of(group.socket).next().is_some();
+        let is_new_cpu = group.per_cpu && old_host.cpus.iter().all(|cpu| cpu.id != group.cpu);
+        Some(if had_socket && is_new_cpu { unseen_since } else { now })
+    }
+
+    /// Opens a group and takes its first reading. One that cannot be opened is followed as failed.
+    fn open(&mut self, wanted: &Wanted, missed_since: Option<Instant>) {
+        let id = self.groups.add(wanted.group, wanted.turns, missed_since);
+        self.placements.insert(id, wanted.placement);
+        let PmuGroup { cpu, events, ring_bytes, .. } = wanted.on_pmu;
+        let clock = &self.platform.clock;
+        let added = self.platform.counters.open(*cpu, events, *ring_bytes).and_then(|group| {
+            let mut slot = Slot::new(id, group, ring_bytes.is_some(), clock.clone());
+            slot.read(false);
+            slot.collect(&mut |id, readout| self.groups.record(id, readout));
+            self.readers.add(wanted.placement, slot)
+        });
+        if let Err(error) = added {
+            self.groups.fail(id, format!("it cannot be opened: {error}"), clock.now());
+        }
+    }
+}
+
+/// The plan's groups that are this source's.
+fn wanted_groups<'a>(plan: &'a Plan, pinnable: &CpuList) -> Vec<Wanted<'a>> {
+    let mut groups_per_unit: HashMap<(&str, u32), u32> = HashMap::new();
+    for on_pmu in plan.groups.iter().filter_map(|group| group.device.pmu_group()) {
+        *groups_per_unit.entry((&on_pmu.pmu, on_pmu.cpu)).or_default() += 1;
+    }
+    let mut wanted = Vec::new();
+    for group in &plan.groups {
+        let Some(on_pmu) = group.device.pmu_group() else { continue };
+        let is_pinnable = pinnable.contains(&on_pmu.cpu);
+        let placement =
+            if is_pinnable { Placement::Pinned(on_pmu.cpu) } else { Placement::Anywhere };
+        let turns =
+            if group.multiplexed { groups_per_unit[&(&*on_pmu.pmu, on_pmu.cpu)] } else { 1 };
+        wanted.push(Wanted { group, on_pmu, placement, turns });
+    }
+    wanted
+}
+
+impl Source for PerfCounters {
+    fn trial(&self) -> Option<Box<dyn Trial>> {
+        Some(Box::new(PerfTrial { platform: self.platform.clone(), proven: self.groups.proven() }))
+    }
+
+    fn configure(&mut self, setup: &Setup) {
+        let (kept, new) = self.separate(wanted_groups(setup.plan, &self.pinnable_cpus(setup)));
+        // Groups close before any opens: a unit whose owner CPU has changed is still counting in
+        // its old group, and both together would count it twice.
+        self.readers.retain(|id| kept.contains_key(&id));
+        self.placements.retain(|id, _| kept.contains_key(id));
+        let now = self.platform.clock.now();
+        self.groups.expect(&setup.plan.outcomes);
+        for id in self.groups.ids() {
+            match kept.get(&id) {
+                Some(wanted) => self.groups.keep(id, wanted.group, wanted.turns),
+                None => self.groups.remove(id, now),
+            }
+        }
+        for wanted in &new {
+            self.open(wanted, self.missed_since(wanted.on_pmu, setup.unseen_since, now));
+        }
+        self.host = Some(Arc::clone(setup.host));
+    }
+
+    fn read(&mut self, deadline: Instant, report: &mut Report) {
+        self.readers.refresh(deadline, |id, readout| self.groups.record(id, readout));
+        self.groups.report(self.platform.clock.now(), report);
+    }
+
+    fn maintain(&mut self) {
+        self.readers.repin();
+    }
+}
+
+impl Drop for PerfCounters {
+    /// Releases the counters at once, and not only when each reader's thread has ended.
+    fn drop(&mut self) {
+        self.readers.retain(|_| false);
     }
 }

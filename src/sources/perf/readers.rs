@@ -13,22 +13,26 @@ use parking_lot::Mutex;
 use rustix::thread::futex;
 
 use super::backlog::Backlog;
-use super::slot::{Readout, Slot};
+use super::slot::Slot;
 use crate::os::threads::{allowed_cpus, confine, spawn_vital};
+use crate::sources::groups::GroupId;
+use crate::sources::groups::tracker::Readout;
 
-/// Nobody waits longer for a reader. What it counted arrives with a later refresh.
+/// A reader that has not started, or not let go of its groups, by then is moved off its CPU.
 const DEADLINE: Duration = Duration::from_millis(250);
 const STACK_BYTES: usize = 128 << 10;
 
+/// Where a reader runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Placement {
     Pinned(u32),
     Anywhere,
 }
 
+/// All reader threads.
 pub struct Readers {
     by_placement: BTreeMap<Placement, Reader>,
-    round: Arc<Round>,
+    countdown: Arc<Countdown>,
     backlog: Option<Arc<Backlog>>,
     /// Simulated CPUs get their threads, but there is nothing to pin those to.
     simulated: bool,
@@ -37,11 +41,11 @@ pub struct Readers {
 /// Counts the readers that have yet to answer, and wakes the caller once, at the last. It takes no
 /// lock, since a real-time task can stop a pinned reader at any point, for good.
 #[derive(Default)]
-struct Round {
+struct Countdown {
     outstanding: AtomicU32,
 }
 
-impl Round {
+impl Countdown {
     fn answer(&self) {
         if self.outstanding.fetch_sub(1, SeqCst) == 1 {
             let _ = futex::wake(&self.outstanding, futex::Flags::PRIVATE, 1);
@@ -59,29 +63,31 @@ impl Round {
     }
 }
 
+/// One reader thread, as its owner sees it.
 struct Reader {
     placement: Placement,
-    desk: Arc<Desk>,
+    state: Arc<ReaderState>,
     thread: JoinHandle<()>,
 }
 
+/// What a reader thread shares with its owner.
 #[derive(Default)]
-struct Desk {
+struct ReaderState {
     slots: Mutex<Vec<Slot>>,
-    asked: AtomicBool,
-    /// It last ran on a CPU other than its own.
-    strayed: AtomicBool,
-    dismissed: AtomicBool,
+    is_asked: AtomicBool,
+    /// Whether it last ran on a CPU other than its own.
+    has_strayed: AtomicBool,
+    is_stopped: AtomicBool,
 }
 
 impl Readers {
     /// Starts the unpinned reader first, while there is surely room for a thread.
     pub fn start(simulated: bool) -> io::Result<Readers> {
-        let round = Arc::<Round>::default();
-        let unpinned = Reader::start(Placement::Anywhere, round.clone(), simulated)?;
+        let countdown = Arc::<Countdown>::default();
+        let unpinned = Reader::start(Placement::Anywhere, countdown.clone(), simulated)?;
         Ok(Readers {
             by_placement: [(Placement::Anywhere, unpinned)].into(),
-            round,
+            countdown,
             backlog: None,
             simulated,
         })
@@ -92,7 +98,7 @@ impl Readers {
         let reader = match self.by_placement.entry(placement) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                match Reader::start(placement, self.round.clone(), self.simulated) {
+                match Reader::start(placement, self.countdown.clone(), self.simulated) {
                     Ok(reader) => entry.insert(reader),
                     // A limit on tasks may allow fewer threads than there are CPUs.
                     Err(_) => return self.add(Placement::Anywhere, slot),
@@ -114,8 +120,8 @@ impl Readers {
         Ok(())
     }
 
-    /// Closes groups before it returns, and dismisses pinned readers that have none left.
-    pub fn retain(&mut self, keep: impl Fn(u64) -> bool) {
+    /// Closes groups before it returns, and stops pinned readers that have none left.
+    pub fn retain(&mut self, keep: impl Fn(GroupId) -> bool) {
         self.by_placement.retain(|placement, reader| {
             let mut slots = reader.slots();
             slots.retain(|slot| keep(slot.id));
@@ -123,33 +129,36 @@ impl Readers {
         });
     }
 
-    /// Has every group read, and shows each new reading to `visit`.
-    pub fn refresh(&mut self, mut visit: impl FnMut(u64, Readout)) {
-        let deadline = Instant::now() + DEADLINE;
+    /// Has every group read, and shows each reading that arrives by the deadline to `visit`. What
+    /// a late reader has counted arrives with a later call.
+    pub fn refresh(&mut self, deadline: Instant, mut visit: impl FnMut(GroupId, Readout)) {
         let here = this_cpu();
-        let others = self.by_placement.values().filter(|reader| reader.placement != here);
-        others.for_each(|reader| reader.ask(&self.round));
-        if let Some(reader) = self.by_placement.get(&here)
-            && (self.simulated || !reader.stand_in())
-        {
-            reader.ask(&self.round);
+        for reader in self.by_placement.values().filter(|reader| reader.placement != here) {
+            reader.ask(&self.countdown);
         }
-        self.round.wait(deadline);
+        if let Some(reader) = self.by_placement.get(&here)
+            && (self.simulated || !reader.read_here())
+        {
+            reader.ask(&self.countdown);
+        }
+        self.countdown.wait(deadline);
 
         for reader in self.by_placement.values() {
-            if reader.desk.asked.load(SeqCst) {
-                reader.rescue();
-            } else if let Some(mut slots) = reader.desk.slots.try_lock_until(deadline) {
-                slots.iter_mut().for_each(|slot| slot.collect(&mut visit));
+            if reader.state.is_asked.load(SeqCst) {
+                reader.unpin();
+            } else if let Some(mut slots) = reader.state.slots.try_lock_until(deadline) {
+                for slot in slots.iter_mut() {
+                    slot.collect(&mut visit);
+                }
             }
         }
     }
 
-    /// Pins again those readers that were rescued, or whose CPU was offline for a while.
+    /// Pins again those readers that were unpinned, or whose CPU was offline for a while.
     pub fn repin(&self) {
         for (placement, reader) in &self.by_placement {
             if let Placement::Pinned(cpu) = placement
-                && reader.desk.strayed.swap(false, SeqCst)
+                && reader.state.has_strayed.swap(false, SeqCst)
             {
                 confine(&reader.thread, [*cpu]);
             }
@@ -158,54 +167,63 @@ impl Readers {
 }
 
 impl Reader {
-    fn start(placement: Placement, round: Arc<Round>, simulated: bool) -> io::Result<Reader> {
-        let desk = Arc::new(Desk::default());
+    fn start(
+        placement: Placement,
+        countdown: Arc<Countdown>,
+        simulated: bool,
+    ) -> io::Result<Reader> {
+        let state = Arc::new(ReaderState::default());
         let name = match placement {
             Placement::Pinned(cpu) => format!("hwc-cpu{cpu}"),
             Placement::Anywhere => "hwc-reader".to_owned(),
         };
         // Starting takes locks that the whole process shares, so it is pinned only after that.
-        let started = Arc::new(Round { outstanding: 1.into() });
-        let (own_desk, own_start) = (desk.clone(), started.clone());
+        let started = Arc::new(Countdown { outstanding: 1.into() });
+        let (own_state, own_start) = (state.clone(), started.clone());
         let thread = spawn_vital(name, STACK_BYTES, move || {
             own_start.answer();
-            own_desk.work(placement, &round, simulated);
+            own_state.work(placement, &countdown, simulated);
         })?;
         started.wait(Instant::now() + DEADLINE);
         if let (Placement::Pinned(cpu), false) = (placement, simulated) {
             confine(&thread, [cpu]);
         }
-        Ok(Reader { placement, desk, thread })
+        Ok(Reader { placement, state, thread })
     }
 
-    fn ask(&self, round: &Round) {
-        let has_work = self.desk.slots.try_lock().is_none_or(|slots| !slots.is_empty());
-        if has_work && !self.desk.asked.load(SeqCst) {
-            round.outstanding.fetch_add(1, SeqCst);
-            self.desk.asked.store(true, SeqCst);
+    fn ask(&self, countdown: &Countdown) {
+        let has_work = self.state.slots.try_lock().is_none_or(|slots| !slots.is_empty());
+        if has_work && !self.state.is_asked.load(SeqCst) {
+            countdown.outstanding.fetch_add(1, SeqCst);
+            self.state.is_asked.store(true, SeqCst);
             self.thread.thread().unpark();
         }
     }
 
     /// A caller that is on this reader's CPU already saves two context switches by reading in its
     /// place. Returns whether it did.
-    fn stand_in(&self) -> bool {
-        let slots = self.desk.slots.try_lock().filter(|slots| !slots.iter().any(Slot::may_block));
-        let slots = slots.filter(|_| this_cpu() == self.placement);
-        slots.map(|mut slots| slots.iter_mut().for_each(|slot| slot.read(true))).is_some()
+    fn read_here(&self) -> bool {
+        let Some(mut slots) = self.state.slots.try_lock() else { return false };
+        if this_cpu() != self.placement {
+            return false;
+        }
+        for slot in slots.iter_mut() {
+            slot.read(true);
+        }
+        true
     }
 
     /// Moves it off a CPU that something more urgent is holding. It reads from afar meanwhile.
-    fn rescue(&self) {
+    fn unpin(&self) {
         let others =
             allowed_cpus().0.into_iter().filter(|&cpu| Placement::Pinned(cpu) != self.placement);
         confine(&self.thread, others);
     }
 
     fn slots(&self) -> parking_lot::MutexGuard<'_, Vec<Slot>> {
-        self.desk.slots.try_lock_for(DEADLINE).unwrap_or_else(|| {
-            self.rescue();
-            self.desk.slots.lock()
+        self.state.slots.try_lock_for(DEADLINE).unwrap_or_else(|| {
+            self.unpin();
+            self.state.slots.lock()
         })
     }
 }
@@ -213,28 +231,33 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         // A thread must run to end, and the process waits for that.
-        self.rescue();
-        self.desk.dismissed.store(true, SeqCst);
+        self.unpin();
+        self.state.is_stopped.store(true, SeqCst);
         self.thread.thread().unpark();
     }
 }
 
-impl Desk {
-    fn work(&self, placement: Placement, round: &Round, simulated: bool) {
+impl ReaderState {
+    fn work(&self, placement: Placement, countdown: &Countdown, simulated: bool) {
         loop {
             thread::park();
-            let dismissed = self.dismissed.load(SeqCst);
-            if self.asked.load(SeqCst) {
+            let is_stopped = self.is_stopped.load(SeqCst);
+            if self.is_asked.load(SeqCst) {
                 let pinned = placement != Placement::Anywhere;
                 let local = pinned && (simulated || this_cpu() == placement);
-                self.strayed.store(pinned && !local, SeqCst);
-                self.slots.lock().iter_mut().for_each(|slot| slot.read(local));
-                self.asked.store(false, SeqCst);
-                round.answer();
+                self.has_strayed.store(pinned && !local, SeqCst);
+                for slot in self.slots.lock().iter_mut() {
+                    slot.read(local);
+                }
+                self.is_asked.store(false, SeqCst);
+                countdown.answer();
             } else {
-                self.slots.lock().iter_mut().for_each(|slot| slot.drain(u64::MAX));
+                // It was woken because a ring is filling up.
+                for slot in self.slots.lock().iter_mut() {
+                    slot.drain(u64::MAX);
+                }
             }
-            if dismissed {
+            if is_stopped {
                 return;
             }
         }

@@ -5,7 +5,8 @@ use std::io;
 use rustix::io::Errno;
 
 use crate::hardware::host::access;
-use crate::hardware::plan::{Cause, Device, Feed, Group, Input, Plan, PmuGroup, Reason, Refusals};
+use crate::hardware::plan::{Feed, Group, Input, Plan, PmuGroup, Refusals, descriptors};
+use crate::model::{Cause, Reason};
 use crate::os::platform::Platform;
 
 /// Finds which part of a group the kernel objects to.
@@ -16,42 +17,44 @@ pub fn diagnose(
     platform: &Platform,
     refusals: &mut Refusals,
 ) {
-    let Device::Pmu(on_pmu @ PmuGroup { cpu, events, by_cgroup, .. }) = &group.device else {
-        let cause = match &group.device {
-            Device::Meter(meter) if error.kind() == io::ErrorKind::PermissionDenied => {
-                Cause::new(Reason::Denied, format!("only root may read {}", meter.path))
-                    .remedy("run as root")
-            }
-            Device::Meter(meter) => Cause::new(Reason::Failed, format!("{}: {error}", meter.path)),
-            _ => Cause::new(Reason::Failed, format!("/proc/stat: {error}")),
-        };
-        return refuse(group.feeds.iter(), &cause, refusals);
-    };
-    let cause = |error: &io::Error| explain(error, plan, platform);
-    let refused = |events| platform.counters.open(*cpu, events, None).err();
-    if *by_cgroup && refused(events).is_none() {
+    let Some(on_pmu) = group.device.pmu_group() else { return };
+    let PmuGroup { cpu, events, ring_bytes, .. } = on_pmu;
+    let cause = explain(error, plan, platform);
+    if ring_bytes.is_some()
+        && (events.is_empty() || platform.counters.open(*cpu, events, None).is_ok())
+    {
+        return refuse_sampling(group, error, refusals);
+    }
+    let mut has_blamed_an_event = false;
+    for (index, event) in events.iter().enumerate() {
+        let Err(error) = platform.counters.open(*cpu, &[*event], None) else { continue };
+        let cause = explain(&error, plan, platform);
+        if cause.reason == Reason::Denied {
+            refusals.pmus.insert((on_pmu.pmu.clone(), on_pmu.socket), cause);
+        } else {
+            refuse(users_of(group, index), &cause, refusals);
+        }
+        has_blamed_an_event = true;
+    }
+    if has_blamed_an_event {
+        return;
+    }
+    if cause.reason == Reason::Unsupported {
+        // Each event opens alone, so together they are too many.
+        shrink(group, refusals);
+    } else {
+        refuse(group.feeds.iter(), &cause, refusals);
+    }
+}
+
+/// Keeps the next plan from sampling with a group like this one, whose events alone would open.
+fn refuse_sampling(group: &Group, error: &io::Error, refusals: &mut Refusals) {
+    if !group.times_cgroups() {
+        refusals.counter_sampling = true;
+    } else {
         let detail = format!("cgroup switches cannot be sampled: {error}");
         let remedy = "it needs Linux 5.13, and 516 KiB of locked memory for each CPU";
         refusals.cgroup_sampling = Some(Cause::new(Reason::Unsupported, detail).remedy(remedy));
-        return;
-    }
-    let mut blamed = false;
-    for (index, event) in events.iter().enumerate() {
-        if let Some(error) = refused(std::slice::from_ref(event)) {
-            match cause(&error) {
-                denied @ Cause { reason: Reason::Denied, .. } => {
-                    refusals.pmus.insert((on_pmu.pmu.clone(), on_pmu.socket), denied);
-                }
-                cause => refuse(users_of(group, index), &cause, refusals),
-            }
-            blamed = true;
-        }
-    }
-    match cause(error) {
-        _ if blamed => {}
-        // Each event opens alone, so together they are too many.
-        Cause { reason: Reason::Unsupported, .. } => shrink(group, refusals),
-        cause => refuse(group.feeds.iter(), &cause, refusals),
     }
 }
 
@@ -62,9 +65,7 @@ fn explain(error: &io::Error, plan: &Plan, platform: &Platform) -> Cause {
             Cause::new(Reason::Denied, "the kernel denies access to counters")
                 .remedy(access::remedy(&*platform.files))
         }
-        Some(Errno::MFILE | Errno::NFILE) => {
-            crate::hardware::plan::descriptors::shortage(plan.descriptors())
-        }
+        Some(Errno::MFILE | Errno::NFILE) => descriptors::shortage(plan.descriptors()),
         Some(Errno::INVAL | Errno::NOENT | Errno::OPNOTSUPP | Errno::NOSPC | Errno::TOOBIG) => {
             Cause::new(Reason::Unsupported, detail)
         }
@@ -75,26 +76,25 @@ fn explain(error: &io::Error, plan: &Plan, platform: &Platform) -> Cause {
 
 /// Makes the next plan ask for one counter less, or for one event less where it takes none.
 pub fn shrink(group: &Group, refusals: &mut Refusals) {
-    let cause = Cause::starved();
-    match group.device.pmu_group() {
-        Some(PmuGroup { counters: used @ 1.., pmu, socket, .. }) => {
-            let free = refusals.free_counters.entry((pmu.clone(), *socket)).or_insert(*used);
-            *free = (*free).min(used - 1);
-        }
-        Some(PmuGroup { events, .. }) => {
-            refuse(users_of(group, events.len() - 1), &cause, refusals)
-        }
-        None => refuse(group.feeds.iter(), &cause, refusals),
+    let Some(PmuGroup { counters, pmu, socket, events, .. }) = group.device.pmu_group() else {
+        return;
+    };
+    if *counters > 0 {
+        let free = refusals.free_counters.entry((pmu.clone(), *socket)).or_insert(*counters);
+        *free = (*free).min(counters - 1);
+    } else if let Some(last) = events.len().checked_sub(1) {
+        refuse(users_of(group, last), &Cause::starved(), refusals);
     }
 }
 
+/// The feeds that need the event with this index.
 fn users_of(group: &Group, event: usize) -> impl Iterator<Item = &Feed> {
-    group
-        .feeds
-        .iter()
-        .filter(move |feed| feed.weights.iter().any(|(input, _)| *input == Input::Value(event)))
+    let feeds = group.feeds.iter();
+    feeds.filter(move |feed| feed.weights.iter().any(|(input, _)| *input == Input::Value(event)))
 }
 
 fn refuse<'a>(feeds: impl Iterator<Item = &'a Feed>, cause: &Cause, refusals: &mut Refusals) {
-    refusals.sources.extend(feeds.map(|feed| (feed.source.clone(), cause.clone())));
+    for feed in feeds {
+        refusals.sources.insert(feed.source.clone(), cause.clone());
+    }
 }

@@ -1,154 +1,66 @@
 //! One open group, and what its reader has taken from it so far.
 
 use std::io;
-use std::mem::replace;
 use std::os::fd::BorrowedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
 
-use crate::accounting::gains::Owner;
-use crate::os::counters::{Group, Reading, Switch};
+use super::switches::Switches;
+use crate::model::Owner;
+use crate::os::clock::Clock;
+use crate::os::counters::{Group, Reading};
+use crate::sources::groups::GroupId;
+use crate::sources::groups::slices::Slices;
+use crate::sources::groups::tracker::{Readout, Timing};
 
-/// The read happened between these two moments. A reader can be held up at any point.
-#[derive(Clone, Copy, Debug)]
-pub struct Timing {
-    pub before: Instant,
-    pub after: Instant,
-    /// The reader was running on the group's own CPU.
-    pub local: bool,
-}
-
-pub struct Readout<'a> {
-    pub timing: Timing,
-    pub reading: Result<&'a Reading, &'a io::Error>,
-    /// What was counted since the last readout, by who was on the CPU.
-    pub slices: &'a Slices,
-}
-
-/// Rows of counts by owner: the time running, then each event's.
-#[derive(Clone, Debug, Default)]
-pub struct Slices {
-    owners: Vec<Owner>,
-    counts: Vec<u64>,
-}
-
-impl Slices {
-    pub fn rows(&self) -> impl Iterator<Item = (Owner, u64, &[u64])> {
-        let width = self.counts.len().checked_div(self.owners.len()).unwrap_or(1);
-        let rows = self.owners.iter().zip(self.counts.chunks_exact(width));
-        rows.map(|(owner, row)| (*owner, row[0], &row[1..]))
-    }
-
-    pub fn extend(&mut self, more: &Slices) {
-        self.owners.extend(&more.owners);
-        self.counts.extend(&more.counts);
-    }
-
-    pub fn clear(&mut self) {
-        self.owners.clear();
-        self.counts.clear();
-    }
-}
-
-/// Every buffer is reused, so that the steady state allocates nothing.
+/// A group in a reader's hands. Every buffer is reused, so that reading allocates nothing: a
+/// real-time task can stop a pinned reader at any point, and it must hold no shared lock then.
 pub struct Slot {
-    pub id: u64,
+    pub id: GroupId,
     group: Box<dyn Group>,
+    clock: Clock,
     reading: Reading,
-    unseen: Option<(Timing, io::Result<()>)>,
+    /// The last read, until it is collected.
+    uncollected: Option<(Timing, io::Result<()>)>,
+    /// This is `None` unless the group samples cgroup switches.
     switches: Option<Box<Switches>>,
     /// The slices up to `reading`.
-    settled: Slices,
-}
-
-#[derive(Default)]
-struct Switches {
-    /// The last switch, and the counts that are booked so far, in the form of a row.
-    number: u64,
-    booked: Vec<u64>,
-    /// The slices since the last read, and where each owner's row starts.
     slices: Slices,
-    // Looked up at every switch. The kernel chooses the ids, so a quick hash is safe.
-    rows: foldhash::HashMap<Owner, usize>,
-}
-
-impl Switches {
-    fn record(&mut self, Switch { cgroup, number, running, values, .. }: Switch) {
-        match number.saturating_sub(self.number) {
-            // A remote read can count a switch whose sample is not written yet.
-            0 => return,
-            1 => self.book(Owner::Cgroup(cgroup), running, values),
-            _ => self.book(Owner::Lost, running, values),
-        }
-        self.number = number;
-    }
-
-    /// Books the time since the last switch, and moves all slices to `settled`.
-    fn settle(&mut self, reading: &Reading, on_cpu: Owner, settled: &mut Slices) {
-        let owner = if reading.switches == self.number { on_cpu } else { Owner::Lost };
-        self.book(owner, reading.running, &reading.values);
-        self.number = reading.switches;
-        settled.extend(&self.slices);
-        self.slices.clear();
-        self.rows.clear();
-    }
-
-    /// Gives `owner` all of these lifetime figures that is not booked yet.
-    fn book(&mut self, owner: Owner, running: u64, values: &[u64]) {
-        let start = match self.rows.get(&owner) {
-            Some(start) => *start,
-            None => self.add_row(owner, 1 + values.len()),
-        };
-        let ([time, counts @ ..], [booked_time, booked @ ..]) =
-            (&mut self.slices.counts[start..], &mut self.booked[..])
-        else {
-            return;
-        };
-        *time += running.saturating_sub(replace(booked_time, running));
-        for ((count, booked), value) in counts.iter_mut().zip(booked).zip(values) {
-            *count += value.saturating_sub(replace(booked, *value));
-        }
-    }
-
-    fn add_row(&mut self, owner: Owner, width: usize) -> usize {
-        let start = self.slices.counts.len();
-        self.rows.insert(owner, start);
-        self.slices.owners.push(owner);
-        self.slices.counts.resize(start + width, 0);
-        self.booked.resize(width, 0);
-        start
-    }
 }
 
 impl Slot {
-    pub fn new(id: u64, group: Box<dyn Group>, by_cgroup: bool) -> Slot {
-        let (reading, settled) = Default::default();
-        Slot { id, group, reading, unseen: None, switches: by_cgroup.then(Box::default), settled }
+    /// Wraps a group that has just been opened.
+    pub fn new(id: GroupId, group: Box<dyn Group>, is_sampling: bool, clock: Clock) -> Slot {
+        Slot {
+            id,
+            group,
+            clock,
+            reading: Reading::default(),
+            uncollected: None,
+            switches: is_sampling.then(Box::default),
+            slices: Slices::default(),
+        }
     }
 
+    /// The descriptor that becomes readable when the group's ring must be drained.
     pub fn backlog(&self) -> Option<BorrowedFd<'_>> {
         self.group.backlog()
     }
 
-    pub fn may_block(&self) -> bool {
-        self.group.may_block()
-    }
-
-    /// `local` says that this thread is on the group's CPU, and so is what runs there now.
-    pub fn read(&mut self, local: bool) {
-        let before = Instant::now();
+    /// Reads the group. `is_local` says that this thread is on its CPU, and so is what runs there.
+    pub fn read(&mut self, is_local: bool) {
+        let before = self.clock.now();
         // A panic counts as a failed read: it shows in the status, and the group is opened anew.
-        let result = catch_unwind(AssertUnwindSafe(|| self.read_and_settle(local)))
+        let result = catch_unwind(AssertUnwindSafe(|| self.read_with_slices(is_local)))
             .unwrap_or_else(|_| Err(io::Error::other("the reader panicked")));
-        self.unseen = Some((Timing { before, after: Instant::now(), local }, result));
+        self.uncollected = Some((Timing { before, after: self.clock.now(), is_local }, result));
     }
 
-    fn read_and_settle(&mut self, local: bool) -> io::Result<()> {
+    fn read_with_slices(&mut self, is_local: bool) -> io::Result<()> {
         self.group.read(&mut self.reading)?;
         self.drain(self.reading.switches);
         if let Some(switches) = &mut self.switches {
-            let on_cpu = if local { Owner::Agent } else { Owner::Unflushed };
-            switches.settle(&self.reading, on_cpu, &mut self.settled);
+            let on_cpu = if is_local { Owner::Agent } else { Owner::Unflushed };
+            switches.finish(&self.reading, on_cpu, &mut self.slices);
         }
         Ok(())
     }
@@ -160,11 +72,11 @@ impl Slot {
     }
 
     /// Shows the latest read to `visit`, once.
-    pub fn collect(&mut self, visit: &mut impl FnMut(u64, Readout)) {
-        if let Some((timing, result)) = self.unseen.take() {
+    pub fn collect(&mut self, visit: &mut impl FnMut(GroupId, Readout)) {
+        if let Some((timing, result)) = self.uncollected.take() {
             let reading = result.as_ref().map(|()| &self.reading);
-            visit(self.id, Readout { timing, reading, slices: &self.settled });
-            self.settled.clear();
+            visit(self.id, Readout { timing, reading, slices: &self.slices });
+            self.slices.clear();
         }
     }
 }
@@ -174,29 +86,58 @@ mod tests {
     use std::collections::VecDeque;
 
     use super::*;
+    use crate::os::counters::Switch;
 
-    /// Reads, and samples with their cgroups, as (switches, count).
-    struct Script(VecDeque<(u64, u64)>, VecDeque<(u64, (u64, u64))>);
+    const SEVEN: Owner = Owner::Cgroup(7);
+    const EIGHT: Owner = Owner::Cgroup(8);
+
+    /// A group's lifetime figures: its switches, its count, and the milliseconds that it was off.
+    #[derive(Clone, Copy)]
+    struct Figures {
+        switches: u64,
+        count: u64,
+        off: u64,
+    }
+
+    fn at(switches: u64, count: u64) -> Figures {
+        Figures { switches, count, off: 0 }
+    }
+
+    /// A group that counts one event for each nanosecond that it runs.
+    struct Script {
+        reads: VecDeque<Figures>,
+        /// Each sample has its outgoing cgroup.
+        samples: VecDeque<(u64, Figures)>,
+    }
 
     impl Group for Script {
         fn read(&mut self, reading: &mut Reading) -> io::Result<()> {
-            let (switches, count) = self.0.pop_front().expect("a reader's bug");
-            *reading = Reading { enabled: count, running: count, values: vec![count], switches };
+            let Figures { switches, count, off } = self.reads.pop_front().expect("a reader's bug");
+            let enabled = count + off * 1_000_000;
+            *reading = Reading { enabled, running: count, values: vec![count], switches };
             Ok(())
         }
 
         fn take_switches(&mut self, up_to: u64, take: &mut dyn FnMut(Switch)) {
-            while let Some((cgroup, (number, count))) = self.1.pop_front_if(|it| it.1.0 <= up_to) {
-                take(Switch { cgroup, number, enabled: count, running: count, values: &[count] });
+            while let Some((cgroup, Figures { switches: number, count, off })) =
+                self.samples.pop_front_if(|(_, figures)| figures.switches <= up_to)
+            {
+                let enabled = count + off * 1_000_000;
+                take(Switch { cgroup, number, enabled, running: count, values: &[count] });
             }
         }
     }
 
-    fn read(slot: &mut Slot, local: bool) -> Option<Vec<(Owner, u64)>> {
+    fn slot(reads: &[Figures], samples: &[(u64, Figures)]) -> Slot {
+        let script = Script { reads: reads.to_vec().into(), samples: samples.to_vec().into() };
+        Slot::new(0, Box::new(script), true, Clock::default())
+    }
+
+    fn read(slot: &mut Slot, is_local: bool) -> Option<Vec<(Owner, u64)>> {
         let mut rows = None;
-        slot.read(local);
+        slot.read(is_local);
         slot.collect(&mut |_, readout| {
-            let counts = readout.slices.rows().map(|(owner, _, values)| (owner, values[0]));
+            let counts = readout.slices.rows().map(|slice| (slice.owner, slice.values[0]));
             rows = readout.reading.is_ok().then(|| counts.collect());
         });
         rows
@@ -204,19 +145,28 @@ mod tests {
 
     #[test]
     fn counts_go_to_the_outgoing_cgroup_and_gaps_to_nobody() {
-        let samples = [(7, (1, 10)), (8, (2, 30)), (7, (3, 35)), (8, (9, 90)), (7, (10, 120))];
-        let reads = [(9, 100), (10, 150), (12, 170)];
-        let mut slot = Slot::new(0, Box::new(Script(reads.into(), samples.into())), true);
-        let (seven, eight) = (Owner::Cgroup(7), Owner::Cgroup(8));
-        let first = vec![(seven, 15), (eight, 20), (Owner::Lost, 55), (Owner::Agent, 10)];
+        let samples =
+            [(7, at(1, 10)), (8, at(2, 30)), (7, at(3, 35)), (8, at(9, 90)), (7, at(10, 120))];
+        let mut slot = slot(&[at(9, 100), at(10, 150), at(12, 170)], &samples);
+        let first = vec![(SEVEN, 15), (EIGHT, 20), (Owner::Unknown, 55), (Owner::Agent, 10)];
         assert_eq!(read(&mut slot, true), Some(first));
-        assert_eq!(read(&mut slot, false), Some(vec![(seven, 20), (Owner::Unflushed, 30)]));
-        assert_eq!(read(&mut slot, true), Some(vec![(Owner::Lost, 20)]));
+        assert_eq!(read(&mut slot, false), Some(vec![(SEVEN, 20), (Owner::Unflushed, 30)]));
+        assert_eq!(read(&mut slot, true), Some(vec![(Owner::Unknown, 20)]));
+    }
+
+    #[test]
+    fn counts_around_a_time_off_the_counters_go_to_nobody_since_switches_were_not_seen() {
+        let late = |switches, count| Figures { switches, count, off: 4 };
+        let samples = [(7, at(1, 10)), (8, late(2, 30)), (8, late(3, 35))];
+        let mut slot = slot(&[Figures { switches: 3, count: 100, off: 8 }], &samples);
+        assert_eq!(
+            read(&mut slot, true),
+            Some(vec![(SEVEN, 10), (Owner::Unknown, 85), (EIGHT, 5)])
+        );
     }
 
     #[test]
     fn a_panic_while_reading_is_a_failed_read() {
-        let mut slot = Slot::new(0, Box::new(Script([].into(), [].into())), false);
-        assert_eq!(read(&mut slot, true), None);
+        assert_eq!(read(&mut slot(&[], &[]), true), None);
     }
 }

@@ -1,6 +1,7 @@
 //! Trying a plan's groups before trusting them. That a group opens proves nothing: it can get no
 //! time on the counters, or claim to run and count nothing.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
@@ -8,220 +9,310 @@ use std::time::{Duration, Instant};
 use rustix::thread::sched_getcpu;
 
 use super::refusal::{diagnose, shrink};
-use crate::hardware::plan::{
-    Cause, Device, Feed, Group, Input, Plan, PmuGroup, Refusals, SourceId,
-};
+use crate::hardware::plan::{Device, Feed, Group, Input, Plan, PmuGroup, Refusals, SourceId};
+use crate::model::Cause;
 use crate::model::measurement::NEVER_STILL;
-use crate::os::counters::{self, Reading};
+use crate::os::counters::{self, Encoding, Reading};
 use crate::os::platform::Platform;
+use crate::sources::Trial;
 
-/// Many of the kernel's multiplexing periods, and many updates of an energy register.
-const PATIENCE: Duration = Duration::from_millis(150);
+/// A trial lasts up to this long, which is many multiplexing periods and many updates of an energy
+/// register.
+const LONGEST_TRIAL: Duration = Duration::from_millis(150);
 const STEP: Duration = Duration::from_millis(5);
-/// The longest that the kernel leaves a multiplexed group on the counters.
-const TURN: Duration = Duration::from_millis(10);
-/// Cycles or instructions per second of spinning: far below any CPU, far above a dead counter.
+/// The kernel leaves a multiplexed group on the counters for no longer than this.
+const LONGEST_TURN: Duration = Duration::from_millis(10);
+/// This many cycles or instructions a second is far below any CPU, and far above a dead counter.
 const SLOWEST_CPU: f64 = 1e5;
-/// How often to start again because the thread has left the CPU that it was to load. Pinning it
-/// would let a real-time task stop it for good.
+/// The trial starts again this often if its thread leaves the CPU that it was to load. Pinning the
+/// thread would let a real-time task stop it for good.
 const RESTARTS: u32 = 8;
 
-/// Adds to `refusals` what keeps the plan from working. Groups that are `proven` are not tried.
-pub fn run(plan: &Plan, platform: &Platform, proven: &[Device], refusals: &mut Refusals) {
-    let (before, mut restarts) = (refusals.clone(), 0..RESTARTS);
-    let (here, mut trials, mut spun) = loop {
-        let here = sched_getcpu() as u32;
-        let trials = open_trials(plan, platform, proven, here, refusals);
-        if *refusals != before {
-            return;
-        }
-        let spun = spin_on(here);
-        if !spun.is_zero() || restarts.next().is_none() {
-            break (here, trials, spun);
-        }
-    };
-
-    let (moving, mut patience) = (moving_sources(plan, proven), patience(plan));
-    let (unscheduled, still) = loop {
-        trials.iter_mut().flatten().for_each(Trial::read);
-        let never_ran = |alike: &&Vec<Trial>| alike.iter().all(|trial| trial.reading.running == 0);
-        let unscheduled: Vec<&Group> =
-            trials.iter().filter(never_ran).map(|alike| alike[0].group).collect();
-        let mut still = stillness(&trials, here, spun);
-        still.retain(|source, _| !moving.contains(source));
-        if (unscheduled.is_empty() && !still.values().any(|(_, still)| *still))
-            || patience.is_zero()
-        {
-            break (unscheduled, still);
-        }
-        match still.values().any(|(group, still)| *still && group.per_cpu) {
-            true => spun += spin_on(here),
-            false => std::thread::sleep(STEP),
-        }
-        // By steps and not by the clock, which also runs while a busy host holds this machine up.
-        patience = patience.saturating_sub(STEP);
-    };
-    unscheduled.iter().for_each(|group| shrink(group, refusals));
-    if unscheduled.is_empty() {
-        refuse_still(&still, plan, refusals);
-    }
+/// Tries the groups that are not counting already.
+pub struct PerfTrial {
+    pub platform: Platform,
+    pub proven: Vec<Device>,
 }
 
-/// A set of which no group opens goes to `refusals` instead.
-fn open_trials<'a>(
-    plan: &'a Plan,
-    platform: &Platform,
-    proven: &[Device],
-    here: u32,
-    refusals: &mut Refusals,
-) -> Vec<Vec<Trial<'a>>> {
-    let sampling_works = proven.iter().any(|device| device.sampled_cpu().is_some());
-    let mut trials = Vec::new();
-    for alike in representatives(plan, proven, here) {
-        // Rings count against a limit on locked memory that allows one for each CPU.
-        let mut opened = alike
-            .iter()
-            .map(|group| Trial::open(group, platform, !sampling_works))
-            .collect::<Vec<_>>();
-        if opened.iter().any(Result::is_ok) {
-            trials.push(opened.into_iter().flatten().collect());
-        } else if let Err(error) = opened.swap_remove(0) {
-            diagnose(alike[0], &error, plan, platform, refusals);
-        }
-    }
-    trials
-}
-
-/// Long enough for every group on the most crowded unit to have had its turn.
-fn patience(plan: &Plan) -> Duration {
-    let groups: Vec<_> = plan.groups.iter().filter_map(|group| group.device.pmu_group()).collect();
-    let units = groups.chunk_by(|a, b| (&a.pmu, a.cpu) == (&b.pmu, b.cpu));
-    PATIENCE.max(TURN * units.map(<[_]>::len).max().unwrap_or(0) as u32)
-}
-
-/// Sets of groups of which one working shows that all would: a per-CPU group is tried on two of a
-/// socket's CPUs, so that one CPU taken by someone else does not decide for the rest.
-fn representatives<'a>(plan: &'a Plan, proven: &[Device], here: u32) -> Vec<Vec<&'a Group>> {
-    let shape = |group: &PmuGroup| {
-        let cpu = (!group.per_cpu).then_some(group.cpu);
-        (group.pmu.clone(), group.socket, cpu, group.events.clone(), group.by_cgroup)
-    };
-    let mut alike: BTreeMap<_, Vec<(&Group, u32)>> = BTreeMap::new();
-    let mut sets = Vec::new();
-    for group in &plan.groups {
-        match &group.device {
-            Device::Pmu(on_pmu) => {
-                alike.entry(shape(on_pmu)).or_default().push((group, on_pmu.cpu))
-            }
-            file if !proven.contains(file) => sets.push(vec![group]),
-            _ => {}
-        }
-    }
-    proven.iter().filter_map(Device::pmu_group).for_each(|group| _ = alike.remove(&shape(group)));
-    sets.extend(alike.into_values().map(|mut groups| {
-        groups.sort_by_key(|&(_, cpu)| (cpu != here, std::cmp::Reverse(cpu)));
-        groups.into_iter().take(2).map(|(group, _)| group).collect()
-    }));
-    sets
-}
-
-struct Trial<'a> {
+/// One planned group.
+#[derive(Clone, Copy)]
+struct Planned<'a> {
     group: &'a Group,
+    on_pmu: &'a PmuGroup,
+}
+
+/// A group that is open for the trial.
+struct Tried<'a> {
+    planned: Planned<'a>,
     opened: Box<dyn counters::Group>,
     reading: Reading,
 }
 
-impl<'a> Trial<'a> {
-    fn open(group: &'a Group, platform: &Platform, with_ring: bool) -> io::Result<Trial<'a>> {
-        let mut opened = match &group.device {
-            Device::Pmu(group) => platform.counters.open(
-                group.cpu,
-                &group.events,
-                (group.by_cgroup && with_ring).then_some(crate::os::ring::RING_BYTES),
-            )?,
-            file => super::open(file, platform)?,
-        };
+/// A trial that is under way.
+struct Attempt<'a> {
+    /// Sets of like groups, of which one that works shows that all would.
+    sets: Vec<Vec<Tried<'a>>>,
+    /// The CPU that this thread loads, and for how long it has.
+    loaded_cpu: u32,
+    load_time: Duration,
+}
+
+/// Whether a source that must move has stood still on all of its units.
+struct Standstill<'a> {
+    /// One of its groups.
+    on_pmu: &'a PmuGroup,
+    is_still: bool,
+}
+
+impl Trial for PerfTrial {
+    fn run(&self, plan: &Plan, refusals: &mut Refusals) {
+        let Some(mut attempt) = self.start(plan, refusals) else { return };
+        let moving = self.moving_sources(plan);
+        // It goes by steps and not by the clock, which also runs while a busy host holds it up.
+        let mut steps_left = longest_trial(plan).div_duration_f64(STEP) as u32;
+        loop {
+            attempt.read();
+            let unscheduled = attempt.unscheduled();
+            let mut standstills = attempt.standstills();
+            standstills.retain(|source, _| !moving.contains(source));
+            if unscheduled.is_empty() && !standstills.values().any(|it| it.is_still) {
+                return;
+            }
+            if steps_left == 0 {
+                for group in &unscheduled {
+                    shrink(group, refusals);
+                }
+                if unscheduled.is_empty() {
+                    refuse_still(&standstills, plan, refusals);
+                }
+                return;
+            }
+            steps_left -= 1;
+            if standstills.values().any(|it| it.is_still && it.on_pmu.per_cpu) {
+                attempt.load_time += self.load(attempt.loaded_cpu);
+            } else {
+                self.platform.clock.sleep(STEP);
+            }
+        }
+    }
+}
+
+impl PerfTrial {
+    /// Opens the groups and loads one CPU. It returns `None` if that has added a refusal already.
+    fn start<'a>(&self, plan: &'a Plan, refusals: &mut Refusals) -> Option<Attempt<'a>> {
+        let known = refusals.clone();
+        let mut restarts_left = RESTARTS;
+        loop {
+            let loaded_cpu = sched_getcpu() as u32;
+            let sets = self.open_sets(plan, loaded_cpu, refusals);
+            if *refusals != known {
+                return None;
+            }
+            let load_time = self.load(loaded_cpu);
+            if !load_time.is_zero() || restarts_left == 0 {
+                return Some(Attempt { sets, loaded_cpu, load_time });
+            }
+            restarts_left -= 1;
+        }
+    }
+
+    /// Opens each set's groups. A set of which no group opens goes to `refusals` instead.
+    fn open_sets<'a>(
+        &self,
+        plan: &'a Plan,
+        here: u32,
+        refusals: &mut Refusals,
+    ) -> Vec<Vec<Tried<'a>>> {
+        // Rings count against a limit on locked memory, which those in use have nearly reached.
+        let mut proven = self.proven.iter().filter_map(Device::pmu_group);
+        let with_rings = proven.all(|group| group.ring_bytes.is_none());
+        let mut sets = Vec::new();
+        for alike in self.representatives(plan, here) {
+            let first = alike[0];
+            if first.on_pmu.events.is_empty() && !with_rings {
+                continue;
+            }
+            let mut opened = Vec::new();
+            let mut first_error = None;
+            for planned in alike {
+                match self.open(planned, with_rings) {
+                    Ok(tried) => opened.push(tried),
+                    Err(error) => _ = first_error.get_or_insert(error),
+                }
+            }
+            match first_error.filter(|_| opened.is_empty()) {
+                Some(error) => diagnose(first.group, &error, plan, &self.platform, refusals),
+                None => sets.push(opened),
+            }
+        }
+        sets
+    }
+
+    fn open<'a>(&self, planned: Planned<'a>, with_ring: bool) -> io::Result<Tried<'a>> {
+        let PmuGroup { cpu, events, ring_bytes, .. } = planned.on_pmu;
+        let ring_bytes = ring_bytes.filter(|_| with_ring);
+        let mut opened = self.platform.counters.open(*cpu, events, ring_bytes)?;
         let mut reading = Reading::default();
         opened.read(&mut reading)?;
-        Ok(Trial { group, opened, reading })
+        Ok(Tried { planned, opened, reading })
     }
 
-    fn read(&mut self) {
-        if self.group.device.pmu_group().is_some() && self.opened.read(&mut self.reading).is_err() {
-            self.reading.running = 0;
-        }
-    }
-
-    fn counts(&self, feed: &Feed) -> u64 {
-        let value = |(input, _): &(Input, f64)| match input {
-            Input::Value(index) => self.reading.values.get(*index).copied(),
-            Input::Elapsed => None,
-        };
-        feed.weights.iter().filter_map(value).fold(0, u64::saturating_add)
-    }
-}
-
-/// The known workload. Returns how much of it ran on `cpu`.
-fn spin_on(cpu: u32) -> Duration {
-    let started = Instant::now();
-    let mut stayed = true;
-    while started.elapsed() < STEP {
-        stayed &= sched_getcpu() as u32 == cpu;
-    }
-    if stayed { STEP } else { Duration::ZERO }
-}
-
-/// Those with an uncore unit that is counting already. Another of theirs may rightly stand still,
-/// such as a sleeping core's meter or a controller without memory.
-fn moving_sources<'a>(plan: &'a Plan, proven: &[Device]) -> BTreeSet<&'a SourceId> {
-    let units = proven.iter().filter_map(Device::pmu_group).filter(|group| !group.per_cpu);
-    let units: BTreeSet<_> = units.map(|group| (&group.pmu, group.cpu, &group.events)).collect();
-    let is_proven = |group: &PmuGroup| units.contains(&(&group.pmu, group.cpu, &group.events));
-    let groups = plan.groups.iter().filter(|group| group.device.pmu_group().is_some_and(is_proven));
-    groups.flat_map(|group| &group.feeds).map(|feed| &feed.source).collect()
-}
-
-type Stillness<'a> = BTreeMap<&'a SourceId, (&'a PmuGroup, bool)>;
-
-/// For each source that must have moved by now, whether it has stood still on all its units.
-fn stillness<'a>(trials: &[Vec<Trial<'a>>], here: u32, spun: Duration) -> Stillness<'a> {
-    let mut still = Stillness::new();
-    for trial in trials.iter().flatten().filter(|trial| trial.reading.running > 0) {
-        let Some(group) = trial.group.device.pmu_group() else { continue };
-        let least = match group.per_cpu {
-            false => 1.0,
-            true if group.cpu != here => continue,
-            true => {
-                SLOWEST_CPU * spun.as_secs_f64() * trial.reading.running as f64
-                    / trial.reading.enabled as f64
+    /// The sets of like groups that need a trial. A per-CPU group is tried on two of a socket's
+    /// CPUs, so that one CPU whose counters someone else has taken does not decide for the rest.
+    fn representatives<'a>(&self, plan: &'a Plan, here: u32) -> Vec<Vec<Planned<'a>>> {
+        let proven = self.proven.iter().filter_map(Device::pmu_group);
+        let proven: BTreeSet<Shape> = proven.map(Shape::of).collect();
+        let mut by_shape: BTreeMap<Shape, Vec<Planned>> = BTreeMap::new();
+        for group in &plan.groups {
+            let Some(on_pmu) = group.device.pmu_group() else { continue };
+            if !proven.contains(&Shape::of(on_pmu)) {
+                by_shape.entry(Shape::of(on_pmu)).or_default().push(Planned { group, on_pmu });
             }
-        };
-        for feed in
-            trial.group.feeds.iter().filter(|feed| NEVER_STILL.contains(&&*feed.source.measurement))
-        {
-            still.entry(&feed.source).or_insert((group, true)).1 &=
-                (trial.counts(feed) as f64) < least;
         }
+        let mut sets: Vec<Vec<Planned>> = by_shape.into_values().collect();
+        for alike in &mut sets {
+            alike.sort_by_key(|planned| (planned.on_pmu.cpu != here, Reverse(planned.on_pmu.cpu)));
+            alike.truncate(2);
+        }
+        sets
     }
-    still
+
+    /// Keeps this thread busy for one step. Returns how much of that surely ran on `cpu`.
+    fn load(&self, cpu: u32) -> Duration {
+        let clock = &self.platform.clock;
+        let (started, started_on_clock) = (Instant::now(), clock.now());
+        let mut has_stayed = true;
+        while started.elapsed() < STEP {
+            has_stayed &= sched_getcpu() as u32 == cpu;
+        }
+        // A simulated clock has not moved meanwhile.
+        clock.sleep(STEP.saturating_sub(clock.since(started_on_clock)));
+        if has_stayed { STEP } else { Duration::ZERO }
+    }
+
+    /// The sources with an uncore unit that is counting already. Another of their units may rightly
+    /// stand still, such as a sleeping core's meter or a controller without memory.
+    fn moving_sources<'a>(&self, plan: &'a Plan) -> BTreeSet<&'a SourceId> {
+        let proven = self.proven.iter().filter_map(Device::pmu_group);
+        let proven: BTreeSet<Shape> =
+            proven.filter(|group| !group.per_cpu).map(Shape::of).collect();
+        let mut moving = BTreeSet::new();
+        for group in &plan.groups {
+            if group.device.pmu_group().is_some_and(|on_pmu| proven.contains(&Shape::of(on_pmu))) {
+                moving.extend(group.feeds.iter().map(|feed| &feed.source));
+            }
+        }
+        moving
+    }
 }
 
-fn refuse_still(stillness: &Stillness, plan: &Plan, refusals: &mut Refusals) {
-    for (&source, (group, _)) in stillness.iter().filter(|(_, (_, still))| *still) {
-        if !group.per_cpu {
+/// What makes two groups alike, so that one's trial speaks for the other.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Shape<'a> {
+    pmu: &'a str,
+    socket: u32,
+    /// This is `None` for a group that every CPU has.
+    cpu: Option<u32>,
+    events: &'a [Encoding],
+    ring_bytes: Option<usize>,
+}
+
+impl Shape<'_> {
+    fn of(group: &PmuGroup) -> Shape<'_> {
+        let PmuGroup { pmu, socket, cpu, per_cpu, events, ring_bytes, .. } = group;
+        let cpu = (!per_cpu).then_some(*cpu);
+        Shape { pmu, socket: *socket, cpu, events, ring_bytes: *ring_bytes }
+    }
+}
+
+/// A time that is long enough for every group on the most crowded unit to have had its turn.
+fn longest_trial(plan: &Plan) -> Duration {
+    let groups: Vec<_> = plan.groups.iter().filter_map(|group| group.device.pmu_group()).collect();
+    let units = groups.chunk_by(|a, b| a.pmu == b.pmu && a.cpu == b.cpu);
+    let most_groups = units.map(|groups| groups.len()).max().unwrap_or(0);
+    LONGEST_TRIAL.max(LONGEST_TURN * most_groups as u32)
+}
+
+impl<'a> Attempt<'a> {
+    fn read(&mut self) {
+        for tried in self.sets.iter_mut().flatten() {
+            if tried.opened.read(&mut tried.reading).is_err() {
+                tried.reading.running = 0;
+            }
+        }
+    }
+
+    /// One group of each set that has had no time on the counters.
+    fn unscheduled(&self) -> Vec<&'a Group> {
+        let mut groups = Vec::new();
+        for alike in &self.sets {
+            if alike.iter().all(|tried| tried.reading.running == 0) {
+                groups.push(alike[0].planned.group);
+            }
+        }
+        groups
+    }
+
+    /// The sources that must have moved by now, each with whether it has not.
+    fn standstills(&self) -> BTreeMap<&'a SourceId, Standstill<'a>> {
+        let mut standstills = BTreeMap::new();
+        for Tried { planned, reading, .. } in self.sets.iter().flatten() {
+            let Planned { group, on_pmu } = *planned;
+            if reading.running == 0 || (on_pmu.per_cpu && on_pmu.cpu != self.loaded_cpu) {
+                continue;
+            }
+            let mut least = 1.0;
+            if on_pmu.per_cpu {
+                let share = reading.running as f64 / reading.enabled as f64;
+                least = SLOWEST_CPU * self.load_time.as_secs_f64() * share;
+            }
+            for feed in &group.feeds {
+                if NEVER_STILL.contains(&&*feed.source.measurement) {
+                    let entry = standstills.entry(&feed.source);
+                    let standstill = entry.or_insert(Standstill { on_pmu, is_still: true });
+                    standstill.is_still &= raw_counts(feed, reading) < least;
+                }
+            }
+        }
+        standstills
+    }
+}
+
+/// The sum of the values that a feed uses, without their weights.
+fn raw_counts(feed: &Feed, reading: &Reading) -> f64 {
+    let mut sum = 0.0;
+    for (input, _) in &feed.weights {
+        if let Input::Value(index) = input {
+            sum += reading.values.get(*index).copied().unwrap_or(0) as f64;
+        }
+    }
+    sum
+}
+
+fn refuse_still(
+    standstills: &BTreeMap<&SourceId, Standstill>,
+    plan: &Plan,
+    refusals: &mut Refusals,
+) {
+    for (&source, Standstill { on_pmu, is_still }) in standstills {
+        if !is_still {
+            continue;
+        }
+        if !on_pmu.per_cpu {
             refusals.sources.insert(source.clone(), Cause::not_counting());
             continue;
         }
         // If nothing on a core PMU moves, its other events' zeros mean nothing either. And what
         // the one CPU that we could load has shown goes for every socket.
-        let whole_pmu = stillness.values().all(|(other, still)| *still || other.pmu != group.pmu);
+        let mut on_same_pmu = standstills.values().filter(|other| other.on_pmu.pmu == on_pmu.pmu);
+        let is_pmu_dead = on_same_pmu.all(|other| other.is_still);
         for socket in plan.outcomes.iter().map(|outcome| outcome.socket) {
-            match whole_pmu {
-                true => refusals.pmus.insert((group.pmu.clone(), socket), Cause::not_counting()),
-                false => refusals
-                    .sources
-                    .insert(SourceId { socket, ..source.clone() }, Cause::not_counting()),
-            };
+            if is_pmu_dead {
+                refusals.pmus.insert((on_pmu.pmu.clone(), socket), Cause::not_counting());
+            } else {
+                let source = SourceId { socket, ..source.clone() };
+                refusals.sources.insert(source, Cause::not_counting());
+            }
         }
     }
 }
@@ -233,10 +324,10 @@ mod tests {
     use rustix::thread::{CpuSet, sched_setaffinity};
 
     use super::*;
-    use crate::agent::survey::survey;
+    use crate::agent::survey_once;
     use crate::hardware::catalog::Catalog;
     use crate::hardware::host::Host;
-    use crate::os::counters::{Counters, Encoding};
+    use crate::os::counters::Counters;
 
     /// Moves the caller to a CPU whenever it opens a group, as the scheduler may.
     struct Moving(Arc<dyn Counters>, u32);
@@ -265,13 +356,13 @@ mod tests {
         std::fs::write(&machine, "extends: [turin]\npmus: {cpu: {silent_units: '0'}}\n").unwrap();
         let (config, mut platform) =
             crate::testing::simulated(machine.path().to_str().unwrap(), "");
-        let host = Arc::new(Host::read(&platform));
+        let host = Host::read(&platform);
         let profile = Catalog::built_in().unwrap().select(&host.cpu);
         let cpus = crate::os::threads::allowed_cpus();
         platform.counters = Arc::new(Moving(platform.counters.clone(), *cpus.first().unwrap()));
         move_to(*cpus.last().unwrap());
 
-        let plan = survey(host, &profile, &config, false, &platform, &[]).plan;
+        let plan = survey_once(&host, &profile, &config, &platform).unwrap();
         let cycles = plan.outcomes.iter().find(|it| &*it.measurement == "cycles").unwrap();
         assert_eq!(cycles.cause, Cause::not_counting());
     }
@@ -282,15 +373,15 @@ mod tests {
         let text = "extends: [granite-ridge]\npmus: {amd_umc: {silent_units: '1'}}\n";
         std::fs::write(&machine, text).unwrap();
         let (config, platform) = crate::testing::simulated(machine.path().to_str().unwrap(), "");
-        let host = Arc::new(Host::read(&platform));
+        let host = Host::read(&platform);
         let profile = Catalog::built_in().unwrap().select(&host.cpu);
-        let plan = survey(host, &profile, &config, false, &platform, &[]).plan;
+        let plan = survey_once(&host, &profile, &config, &platform).unwrap();
 
         let mut proven: Vec<Device> = plan.groups.iter().map(|it| it.device.clone()).collect();
         proven.retain(|device| device.pmu_group().is_none_or(|group| group.pmu != "amd_umc_1"));
         assert_eq!(proven.len() + 1, plan.groups.len());
         let mut refusals = Refusals::default();
-        run(&plan, &platform, &proven, &mut refusals);
+        PerfTrial { platform, proven }.run(&plan, &mut refusals);
         assert_eq!(refusals, Refusals::default());
     }
 }

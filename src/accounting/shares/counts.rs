@@ -1,0 +1,196 @@
+//! Dividing what one CPU's counter counted among those who ran on that CPU.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::cpu_time::CpuUse;
+use super::{Node, Payer, Shares};
+use crate::model::workload::{Method, Party};
+use crate::model::{Coverage, Delta, Measured, Meter, Owner, ROOT_CGROUP, Scope};
+
+/// Counts without a known owner go to a party only if no others can have caused more than this
+/// part of them.
+const MOST_FOREIGN_FRACTION: f64 = 0.05;
+
+/// What one delta of a CPU's counter says about each party.
+pub struct Counts {
+    pub meter: Arc<Meter>,
+    /// Each party's amount. Its coverage is the delta's time, in the proportions in which that
+    /// party's own time was counted.
+    by_party: HashMap<Party, Measured>,
+    /// The coverage of a party that did not run.
+    coverage: Coverage,
+    /// The part of the time in which the counter ran for nobody known, or did not run.
+    pub unknown_fraction: f64,
+}
+
+impl Counts {
+    /// A party's amount, and how well it was counted.
+    pub fn of(&self, party: Party) -> Measured {
+        let absent = Measured { amount: 0.0, coverage: self.coverage };
+        self.by_party.get(&party).copied().unwrap_or(absent)
+    }
+
+    /// The parties that have an amount, or that ran.
+    pub fn parties(&self) -> impl Iterator<Item = Party> {
+        self.by_party.keys().copied()
+    }
+}
+
+/// Divides one delta, adds the parts to `shares` if they are billed, and keeps them in `used`.
+pub fn divide(node: &Node, delta: &Delta, used: &mut CpuUse, shares: &mut Shares) {
+    let Scope::Cpu { cpu, .. } = delta.meter.scope else { return };
+    let counts = Counts {
+        meter: Arc::clone(&delta.meter),
+        by_party: HashMap::default(),
+        coverage: delta.coverage,
+        unknown_fraction: 1.0,
+    };
+    let mut division = Division { node, cpu, used, delta, counts, amounts: Vec::new() };
+    let usual_method = if delta.by_owner.is_empty() {
+        division.divide_by_time()
+    } else {
+        division.divide_by_samples()
+    };
+    let Division { counts, amounts, .. } = division;
+    if delta.coverage.covered() > 0.0
+        && let Some(item) = shares.item_for(delta, usual_method)
+    {
+        for (payer, amount) in amounts {
+            shares.add(item, payer, amount);
+        }
+    }
+    used.counts.push(counts);
+}
+
+/// One delta while it is being divided.
+struct Division<'a> {
+    node: &'a Node<'a>,
+    cpu: u32,
+    used: &'a CpuUse,
+    delta: &'a Delta,
+    counts: Counts,
+    amounts: Vec<(Payer, f64)>,
+}
+
+/// Counts whose owner the samples do not name, with the time in which the counter ran for them.
+#[derive(Default)]
+struct Unowned {
+    amount: f64,
+    running_seconds: f64,
+    /// All the time that no sample vouches for, whether the counter ran or not.
+    seconds: f64,
+}
+
+impl Division<'_> {
+    fn give(&mut self, payer: Payer, amount: f64) {
+        self.amounts.push((payer, amount));
+        self.party_mut(payer.party).amount += amount;
+    }
+
+    fn party_mut(&mut self, party: Party) -> &mut Measured {
+        let coverage = self.counts.coverage;
+        self.counts.by_party.entry(party).or_insert(Measured { amount: 0.0, coverage })
+    }
+
+    /// Divides counts that were spread evenly over time, as those of groups that take turns are.
+    fn divide_by_time(&mut self) -> Method {
+        let busy_seconds: f64 = self.used.busy.values().sum();
+        if busy_seconds == 0.0 {
+            self.give(self.node.payer_for_cpu(self.cpu), self.delta.amount);
+        }
+        let mut usual_method = Method::TimeShare;
+        for (&Payer { party, method }, seconds) in &self.used.busy {
+            let method = if method == Method::Cpuset { method } else { Method::TimeShare };
+            self.give(Payer { party, method }, self.delta.amount * seconds / busy_seconds);
+            usual_method = method;
+        }
+        usual_method
+    }
+
+    /// Gives each party what was counted between its switches. Where the counter was taken away
+    /// for a while, the time that a party ran tells how much of its work went uncounted.
+    fn divide_by_samples(&mut self) -> Method {
+        let span = self.delta.coverage.total();
+        let was_interrupted = self.delta.coverage.counted < span;
+        self.counts.coverage = Coverage::counted(span);
+        let mut unowned = Unowned { seconds: span, ..Unowned::default() };
+        let mut counted_seconds: HashMap<Party, f64> = HashMap::default();
+        let mut unbilled = self.delta.amount;
+        for part in &self.delta.by_owner {
+            let payer = self.node.payer_for_owner(self.cpu, part.owner);
+            if part.owner == Owner::Unknown
+                && (was_interrupted || payer.party == Party::Unattributed)
+            {
+                unowned.amount += part.amount;
+                unowned.running_seconds += part.seconds;
+                continue;
+            }
+            self.give(payer, part.amount);
+            unbilled -= part.amount;
+            unowned.seconds = (unowned.seconds - part.seconds).max(0.0);
+            *counted_seconds.entry(payer.party).or_default() += part.seconds;
+        }
+        let unattributed = counted_seconds.get(&Party::Unattributed).unwrap_or(&0.0);
+        self.counts.unknown_fraction = (unowned.seconds + unattributed) / span;
+
+        if unowned.seconds > 0.0 {
+            let parties: Vec<Party> = self.used.busy.keys().map(|payer| payer.party).collect();
+            for party in parties {
+                let counted = counted_seconds.get(&party).copied().unwrap_or(0.0);
+                unbilled -= self.account_for_gap(party, counted, &mut unowned, unbilled);
+            }
+        }
+        // Sums of the same counts in another order differ in their last digits.
+        if unbilled > 1e-9 * self.delta.amount {
+            let payer = Payer { party: Party::Unattributed, method: Method::Sampled };
+            self.amounts.push((payer, unbilled));
+        }
+        Method::Sampled
+    }
+
+    /// Sets the coverage of a party for which `counted` seconds were sampled. If the unowned counts
+    /// must be this party's, it takes them, up to `available`, and returns their amount.
+    fn account_for_gap(
+        &mut self,
+        party: Party,
+        mut counted: f64,
+        unowned: &mut Unowned,
+        available: f64,
+    ) -> f64 {
+        let span = self.delta.coverage.total();
+        let to_this_delta = span / self.used.seconds;
+        let ran = self.used.seconds_of(party) * to_this_delta;
+        let root_payer = self.node.payer_for_owner(self.cpu, Owner::Cgroup(ROOT_CGROUP));
+        if party == root_payer.party {
+            // Its samples include idle time, which says nothing of whether its work was counted.
+            counted = (counted - self.used.idle_seconds * to_this_delta).max(0.0);
+        }
+        let gap = (ran - counted).clamp(0.0, unowned.seconds);
+        let mut own = Coverage { counted: (ran - gap).max(0.0), scaled: 0.0, missed: gap };
+
+        let foreign_seconds = unowned.seconds - gap;
+        let running = unowned.running_seconds;
+        let mut taken = 0.0;
+        if party != Party::Unattributed
+            && running > 0.0
+            && foreign_seconds <= MOST_FOREIGN_FRACTION * running
+        {
+            // The node's own total is scaled only if the counter ran for long enough.
+            let mut scale = if self.delta.coverage.scaled > 0.0 { gap / running } else { 1.0 };
+            if unowned.amount > 0.0 {
+                scale = scale.min(available / unowned.amount);
+            }
+            let covered = (scale * running).clamp(0.0, gap);
+            own.counted += covered.min(running);
+            own.scaled = (covered - running).max(0.0);
+            own.missed = gap - covered;
+            taken = (unowned.amount * scale).max(0.0);
+            self.give(Payer { party, method: Method::TimeShare }, taken);
+            unowned.running_seconds = 0.0;
+        }
+        self.party_mut(party).coverage = own.stretched_to(span);
+        taken
+    }
+}

@@ -1,0 +1,183 @@
+//! Each workload's totals: its shares, refresh after refresh, with the time that they cover.
+
+mod claims;
+mod series;
+mod usage;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use super::Moment;
+use super::shares::{self, CgroupOwner, Claim, CoverageMap, Node, Shares, WeightedCpu};
+use crate::model::quantity::CPU_TIME;
+use crate::model::record::Record;
+use crate::model::workload::{Party, Workload, WorkloadId};
+use crate::model::{Coverage, Cpu, CpuSet, Delta, Snapshot};
+use series::WorkloadSeries;
+use usage::Usage;
+
+/// All that one refresh brings.
+pub struct Refresh<'a> {
+    pub deltas: &'a [Delta],
+    /// The online CPUs.
+    pub cpus: &'a [Cpu],
+    /// The online CPUs that are never read, because they are isolated.
+    pub unread_cpus: &'a [u32],
+    /// Those that run or have lately ended, by their ids.
+    pub workloads: &'a BTreeMap<WorkloadId, &'a Workload>,
+    /// Says whose a sampled cgroup is.
+    pub party_of: &'a dyn Fn(u64) -> Party,
+    /// How many workloads may have series of their own.
+    pub max_series: usize,
+    pub now: Moment,
+}
+
+/// The totals of all workloads, for their records and their series.
+#[derive(Default)]
+pub struct WorkloadTotals {
+    usage: HashMap<WorkloadId, Usage>,
+    series: WorkloadSeries,
+    /// The claims as they stood at the last refresh, since that is when the coming deltas began.
+    claims: HashMap<u32, Claim>,
+    last_refresh: Option<Instant>,
+}
+
+impl WorkloadTotals {
+    /// Whether these deltas come from a kernel that samples cgroup switches. If not, the CPU time
+    /// of every workload must be read from its cgroup.
+    pub fn are_sampled(deltas: &[Delta]) -> bool {
+        shares::are_sampled(deltas)
+    }
+
+    /// Divides one refresh's deltas. Returns the workloads whose totals have grown.
+    pub fn add(&mut self, refresh: &Refresh) -> Vec<WorkloadId> {
+        let is_sampling = shares::are_sampled(refresh.deltas);
+        self.usage.retain(|id, _| refresh.workloads.contains_key(id));
+
+        // A workload is known by its counters, else by its cgroup's CPU time, else not at all.
+        let mut counted: BTreeSet<WorkloadId> =
+            self.claims.values().map(|claim| claim.workload).collect();
+        let mut cgroup_seconds = BTreeMap::new();
+        for (&id, workload) in refresh.workloads {
+            let usage = self.usage.entry(id).or_insert_with(|| Usage::new(workload));
+            if workload.is_sampled && is_sampling {
+                counted.insert(id);
+            }
+            if let Some(seconds) = usage.take_cgroup_seconds(workload)
+                && !counted.contains(&id)
+            {
+                cgroup_seconds.insert(id, seconds);
+            }
+        }
+
+        let node = Node {
+            cpus: refresh.cpus,
+            owner_of: &|cgroup| owner_of(refresh, cgroup),
+            claims: &self.claims,
+            cgroup_seconds: &cgroup_seconds,
+        };
+        let (mut shares, coverage) = shares::divide(&node, refresh.deltas);
+        let by_cgroup = cgroup_seconds.into_keys().collect();
+        self.add_coverage(refresh, &coverage, &counted, &by_cgroup, &mut shares);
+
+        let mut charged = Vec::new();
+        for (party, own_shares) in &shares.by_party {
+            if let Party::Workload(id) = party
+                && let Some(usage) = self.usage.get_mut(id)
+            {
+                usage.add_shares(own_shares, &shares.items);
+                if own_shares.iter().any(|share| share.amount != 0.0) {
+                    charged.push(*id);
+                }
+            }
+        }
+        let began = self.last_refresh.replace(refresh.now.monotonic);
+        self.series.add(refresh, began, &shares, &mut self.usage);
+        self.claims = claims::find(refresh.workloads, refresh.cpus, is_sampling);
+        charged
+    }
+
+    /// Accounts for the time that each workload has lived since the last refresh.
+    fn add_coverage(
+        &mut self,
+        refresh: &Refresh,
+        coverage: &CoverageMap,
+        counted: &BTreeSet<WorkloadId>,
+        by_cgroup: &BTreeSet<WorkloadId>,
+        shares: &mut Shares,
+    ) {
+        let mut ran_on = coverage.cpus_by_workload();
+        let of_node = coverage_of_node(refresh.cpus, coverage);
+        for (id, workload) in refresh.workloads {
+            let Some(usage) = self.usage.get_mut(id) else { continue };
+            let lived = usage.advance(workload, refresh.now.monotonic, refresh.unread_cpus);
+            if by_cgroup.contains(id) {
+                usage.add_time(CPU_TIME, lived, Coverage::counted(1.0), 0.0);
+            }
+            let ran_on = ran_on.remove(id).unwrap_or_default();
+            let busy_seconds = lived * ran_on.iter().map(|cpu| cpu.weight).sum::<f64>();
+            let is_over = lived == 0.0 && ran_on.is_empty() && !usage.is_waiting();
+            if is_over || !counted.contains(id) {
+                continue;
+            }
+            let own_cpus = workload.own_cpus.as_ref().filter(|own| !has_all(own, refresh.cpus));
+            let cpus = usage.cpus_that_matter(ran_on, own_cpus, coverage);
+            let party = Party::Workload(*id);
+            for (&measurement, &of_node) in &of_node {
+                let own =
+                    if cpus.is_empty() { of_node } else { coverage.of(measurement, party, &cpus) };
+                if usage.add_time(measurement, lived, own, busy_seconds) {
+                    shares.add_zeros(party, measurement);
+                }
+            }
+        }
+    }
+
+    /// Carries on from the totals in an earlier agent's checkpoint.
+    pub fn resume(&mut self, workload: &Workload, record: &Record) {
+        self.usage.insert(workload.id, Usage::resumed(workload, record));
+    }
+
+    /// Writes a workload's totals into its record, which must have its elapsed time already.
+    pub fn complete(&self, workload: &Workload, record: &mut Record) {
+        match self.usage.get(&workload.id) {
+            Some(usage) => usage.write_to(workload, record),
+            None => Usage::new(workload).write_to(workload, record),
+        }
+    }
+
+    /// Adds the workloads' series to a snapshot that has the node's already.
+    pub fn export(&self, snapshot: &mut Snapshot) {
+        self.series.export(snapshot);
+    }
+}
+
+fn owner_of(refresh: &Refresh, cgroup: u64) -> CgroupOwner {
+    let party = (refresh.party_of)(cgroup);
+    let Party::Workload(id) = party else {
+        return CgroupOwner { party, may_hold_unsampled_jobs: true };
+    };
+    match refresh.workloads.get(&id) {
+        Some(workload) => {
+            CgroupOwner { party, may_hold_unsampled_jobs: workload.kind.may_hold_unsampled_jobs }
+        }
+        None => CgroupOwner { party: Party::Unattributed, may_hold_unsampled_jobs: false },
+    }
+}
+
+/// Each measurement's coverage for a workload that has never run, and so might use any CPU.
+fn coverage_of_node(cpus: &[Cpu], coverage: &CoverageMap) -> BTreeMap<&'static str, Coverage> {
+    let all: Vec<WeightedCpu> =
+        cpus.iter().map(|cpu| WeightedCpu { cpu: cpu.id, weight: 1.0 }).collect();
+    let mut by_measurement = BTreeMap::new();
+    for measurement in coverage.measurements() {
+        by_measurement.insert(measurement, coverage.of(measurement, Party::Idle, &all));
+    }
+    by_measurement
+}
+
+fn has_all(set: &CpuSet, cpus: &[Cpu]) -> bool {
+    cpus.iter().all(|cpu| set.contains(cpu.id))
+}

@@ -1,0 +1,279 @@
+//! One workload's totals and their coverage, and the part of its record that follows from them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use crate::accounting::shares::{CoverageMap, Item, Share, WeightedCpu};
+use crate::model::cpu_list::CpuList;
+use crate::model::quantity::{Field, Quantity};
+use crate::model::record::Record;
+use crate::model::workload::Workload;
+use crate::model::{Coverage, CpuSet, Measured, Totals};
+
+/// A workload must run for this long in a refresh for a gap in its counts to be more than chance.
+const LEAST_BUSY_SECONDS: f64 = 0.01;
+/// Fractions are stored rounded, so a smaller difference between them means nothing.
+const ROUNDING: f64 = 1e-5;
+
+/// All that has been added up for one workload.
+pub struct Usage {
+    totals: Totals,
+    /// For each total, the methods that contributed to it.
+    methods: BTreeMap<String, BTreeSet<String>>,
+    measurements: BTreeMap<&'static str, MeasurementUsage>,
+    /// For each total, counted time of a resumed record that does not say by which measurement.
+    earlier_seconds: BTreeMap<&'static str, f64>,
+    /// Its time is accounted for up to here.
+    accounted_until: Instant,
+    /// For how long this agent has followed it, and for how long of that it could use CPUs that
+    /// are never read.
+    followed_seconds: f64,
+    unread_seconds: f64,
+    /// The CPUs that it has ever run on, and those of the last refresh in which it ran.
+    used_cpus: CpuSet,
+    last_cpus: CpuSet,
+    /// How much of its cgroup's own account has been dealt with.
+    cgroup_seconds_taken: f64,
+}
+
+/// One workload's use of one measurement.
+#[derive(Default)]
+pub struct MeasurementUsage {
+    measured: Measured,
+    /// Time for which the counts have yet to arrive.
+    waiting_seconds: f64,
+    /// Whether its work went uncounted when it last ran. Sleep then counts as missed too, or else
+    /// a job that is counted only while it sleeps would seem to have done nothing.
+    was_uncounted_at_work: bool,
+    has_zeros: bool,
+    /// Whether too little of the last refresh was covered for its series to be shown.
+    pub is_missing: bool,
+    /// The missed time that its series do not have yet.
+    pub unexported_missed_seconds: f64,
+}
+
+impl Usage {
+    /// The usage of a workload that has used nothing yet.
+    pub fn new(workload: &Workload) -> Usage {
+        Usage {
+            totals: Totals::default(),
+            methods: BTreeMap::new(),
+            measurements: BTreeMap::new(),
+            earlier_seconds: BTreeMap::new(),
+            accounted_until: workload.followed_since,
+            followed_seconds: 0.0,
+            unread_seconds: 0.0,
+            used_cpus: CpuSet::default(),
+            last_cpus: CpuSet::default(),
+            cgroup_seconds_taken: 0.0,
+        }
+    }
+
+    /// Carries on from a record. The time since that was written counts as not measured.
+    pub fn resumed(workload: &Workload, record: &Record) -> Usage {
+        let mut usage = Usage::new(workload);
+        usage.totals = record.totals.clone();
+        usage.methods = record.methods.clone();
+        let cpus = record.cpus.as_deref().and_then(|list| list.parse::<CpuList>().ok());
+        usage.used_cpus = cpus.unwrap_or_default().into();
+        for (quantity, field) in Quantity::recorded() {
+            for component in quantity.components {
+                if let Some(&measured) = record.measurements.get(component.measurement) {
+                    let resumed = MeasurementUsage { measured, ..MeasurementUsage::default() };
+                    usage.measurements.insert(component.measurement, resumed);
+                }
+            }
+            if record.total(field.name).is_none() {
+                continue;
+            }
+            // A total without a fraction of its own was counted together with CPU time.
+            let name = if field.is_qualified { field.name } else { "cpu_seconds" };
+            let fraction = record.measured_fraction.get(name).copied().unwrap_or(0.0);
+            let counted = usage.coverage_of(quantity).counted;
+            let earlier = fraction * record.elapsed_seconds - counted;
+            if earlier > ROUNDING * record.elapsed_seconds && (field.is_qualified || counted == 0.0)
+            {
+                usage.earlier_seconds.insert(field.name, earlier);
+            }
+        }
+        usage
+    }
+
+    /// The CPU time that the workload's cgroup has gained since the last call, if that is read.
+    pub fn take_cgroup_seconds(&mut self, workload: &Workload) -> Option<f64> {
+        let seconds = workload.cgroup_seconds?;
+        Some(seconds - std::mem::replace(&mut self.cgroup_seconds_taken, seconds))
+    }
+
+    /// Moves on to `now`, and returns for how long the workload has lived since the last call.
+    pub fn advance(&mut self, workload: &Workload, now: Instant, unread_cpus: &[u32]) -> f64 {
+        let until = workload.ended.unwrap_or(now).max(self.accounted_until);
+        let lived = (until - self.accounted_until).as_secs_f64();
+        self.accounted_until = until;
+        self.followed_seconds += lived;
+        let may_use_unread_cpu = match &workload.usable_cpus {
+            Some(usable) => unread_cpus.iter().any(|cpu| usable.contains(*cpu)),
+            None => !unread_cpus.is_empty(),
+        };
+        if may_use_unread_cpu {
+            self.unread_seconds += lived;
+        }
+        lived
+    }
+
+    /// The CPUs whose coverage is the workload's in this refresh: those that it ran on, else those
+    /// that it last ran on, else its own. None at all means that it could use any.
+    pub fn cpus_that_matter(
+        &mut self,
+        mut ran_on: Vec<WeightedCpu>,
+        own_cpus: Option<&CpuSet>,
+        coverage: &CoverageMap,
+    ) -> Vec<WeightedCpu> {
+        if ran_on.is_empty() {
+            let cpus = if self.last_cpus.is_empty() { own_cpus } else { Some(&self.last_cpus) };
+            let cpus = cpus.map(CpuSet::to_vec).unwrap_or_default();
+            return cpus.into_iter().map(|cpu| WeightedCpu { cpu, weight: 1.0 }).collect();
+        }
+        // It has probably stayed on any of its CPUs whose reader is late.
+        let weight = ran_on.iter().map(|cpu| cpu.weight).sum::<f64>() / ran_on.len() as f64;
+        for cpu in std::mem::take(&mut self.last_cpus).to_vec() {
+            if coverage.is_late(cpu) {
+                ran_on.push(WeightedCpu { cpu, weight });
+            }
+        }
+        for WeightedCpu { cpu, .. } in &ran_on {
+            self.last_cpus.insert(*cpu);
+            self.used_cpus.insert(*cpu);
+        }
+        ran_on
+    }
+
+    /// Whether the counts of some of its time have yet to arrive.
+    pub fn is_waiting(&self) -> bool {
+        self.measurements.values().any(|usage| usage.waiting_seconds > 0.0)
+    }
+
+    /// Adds `seconds` of life, covered in the proportions of `fractions`, during which it was busy
+    /// for `busy_seconds`. Returns whether that has given the measurement its first covered time.
+    pub fn add_time(
+        &mut self,
+        measurement: &'static str,
+        seconds: f64,
+        mut fractions: Coverage,
+        busy_seconds: f64,
+    ) -> bool {
+        let usage = self.measurements.entry(measurement).or_default();
+        usage.waiting_seconds += seconds;
+        if fractions.is_empty() || usage.waiting_seconds == 0.0 {
+            return false;
+        }
+        if busy_seconds >= LEAST_BUSY_SECONDS {
+            usage.was_uncounted_at_work = !fractions.is_sufficient();
+        } else if usage.was_uncounted_at_work && busy_seconds == 0.0 {
+            fractions = Coverage::missed(1.0);
+        }
+        let coverage = fractions * std::mem::take(&mut usage.waiting_seconds);
+        usage.measured.coverage += coverage;
+        usage.unexported_missed_seconds += coverage.missed;
+        usage.is_missing = !coverage.is_sufficient();
+        !usage.is_missing && !std::mem::replace(&mut usage.has_zeros, true)
+    }
+
+    /// Adds the workload's shares of one refresh.
+    pub fn add_shares(&mut self, shares: &[Share], items: &[Item]) {
+        for &Share { item, method, amount } in shares {
+            let Item { quantity, component, series, .. } = &items[item];
+            let Some(field) = &quantity.field else { continue };
+            self.totals.add(field, series, amount);
+            self.measurements.entry(component.measurement).or_default().measured.amount += amount;
+            let methods = self.methods.get(field.name);
+            let is_known = methods.is_some_and(|methods| methods.contains(method.label()));
+            if field.is_qualified && amount != 0.0 && !is_known {
+                let methods = self.methods.entry(field.name.to_owned()).or_default();
+                methods.insert(method.label().to_owned());
+            }
+        }
+    }
+
+    /// The state of each measurement, by its name.
+    pub fn measurements_mut(&mut self) -> &mut BTreeMap<&'static str, MeasurementUsage> {
+        &mut self.measurements
+    }
+
+    /// Writes the totals and their quality into a record that has its elapsed time already.
+    pub fn write_to(&self, workload: &Workload, record: &mut Record) {
+        let cpus = workload.own_cpus.as_ref().unwrap_or(&self.used_cpus);
+        let cpus: CpuList = cpus.to_vec().into_iter().collect();
+        record.cpus = (!cpus.is_empty()).then(|| cpus.to_string());
+        record.totals = self.totals.clone();
+        for (quantity, field) in Quantity::recorded() {
+            self.write_total(quantity, field, record);
+        }
+    }
+
+    fn write_total(&self, quantity: &Quantity, field: &Field, record: &mut Record) {
+        let is_measured = self.is_measured(quantity, field);
+        let mut methods = BTreeSet::new();
+        let mut coverage = Coverage::default();
+        if is_measured {
+            record.totals.mark_measured(field);
+            methods = self.methods.get(field.name).cloned().unwrap_or_default();
+            coverage = self.coverage_of(quantity);
+            coverage.counted += self.earlier_seconds.get(field.name).unwrap_or(&0.0);
+        } else {
+            record.totals.remove(field);
+        }
+        for component in quantity.components {
+            let Some(usage) = self.measurements.get(component.measurement) else { continue };
+            let mut measured = usage.measured;
+            if !is_measured {
+                measured = Measured { amount: 0.0, coverage: measured.coverage.keeping(0.0) };
+            }
+            let Coverage { counted, scaled, missed } = measured.coverage;
+            measured.coverage =
+                Coverage { counted: round(counted), scaled: round(scaled), missed: round(missed) };
+            record.measurements.insert(component.measurement.to_owned(), measured);
+        }
+        if field.is_qualified {
+            let elapsed = record.elapsed_seconds.max(f64::EPSILON);
+            let counted = round(coverage.counted / elapsed).min(1.0);
+            let scaled = round((coverage.scaled / elapsed).min(1.0 - counted));
+            record.methods.insert(field.name.to_owned(), methods);
+            record.measured_fraction.insert(field.name.to_owned(), counted);
+            record.scaled_fraction.insert(field.name.to_owned(), scaled);
+        }
+    }
+
+    /// Whether a total covers enough time to be shown at all.
+    fn is_measured(&self, quantity: &Quantity, field: &Field) -> bool {
+        // A new cgroup may use every CPU for the moment until it is given its own.
+        if self.unread_seconds > f64::min(1.0, self.followed_seconds / 2.0) {
+            return false;
+        }
+        let mut measurements = self.measurements_of(quantity);
+        self.earlier_seconds.contains_key(field.name)
+            || measurements.any(|measured| measured.coverage.is_sufficient())
+    }
+
+    fn measurements_of(&self, quantity: &Quantity) -> impl Iterator<Item = Measured> {
+        let components = quantity.components.iter();
+        components
+            .filter_map(|component| Some(self.measurements.get(component.measurement)?.measured))
+    }
+
+    /// The mean over a total's measurements, so that a dead DRAM meter lowers that of energy.
+    fn coverage_of(&self, quantity: &Quantity) -> Coverage {
+        let mut sum = Coverage::default();
+        let mut count: f64 = 0.0;
+        for measured in self.measurements_of(quantity) {
+            sum += measured.coverage;
+            count += 1.0;
+        }
+        sum * (1.0 / count.max(1.0))
+    }
+}
+
+/// Rounds to six decimal places, which keeps records short.
+fn round(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6
+}

@@ -1,0 +1,154 @@
+//! Accounting for jobs and pods: it joins the workloads, their totals and the ledger.
+
+mod state;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use tracing::{error, warn};
+
+use super::STACK_BYTES;
+use crate::accounting::Moment;
+use crate::config::Config;
+use crate::control::socket;
+use crate::hardware::host::Host;
+use crate::ledger::Ledger;
+use crate::model::record::CheckpointEntry;
+use crate::model::{Delta, Snapshot};
+use crate::os::platform::Platform;
+use crate::os::state_folder;
+use crate::os::threads::spawn_vital;
+use crate::workloads::{Cgroups, Identity, hooks};
+use state::JobState;
+pub use threads::Recorder;
+use threads::Shared;
+
+/// The engine's handle on the accounting for workloads.
+pub struct JobAccounting {
+    shared: Arc<Shared>,
+    hook_server: Option<socket::Server>,
+}
+
+impl JobAccounting {
+    /// Opens the ledger, finds the workloads, and resumes those of the last checkpoint.
+    pub fn open(config: &Config, platform: &Platform) -> Result<JobAccounting> {
+        let (mut ledger, checkpoint) = open_ledger(config, platform)?.unzip();
+        let identity = Identity {
+            node: node_name(),
+            is_simulated: platform.simulated,
+            boot_id: state_folder::boot_id(&*platform.files),
+        };
+        let cgroups = Cgroups { files: Arc::clone(&platform.files) };
+        let mut state = JobState::new(cgroups, identity, config, &platform.clock);
+        let ended = state.resume(checkpoint.unwrap_or_default());
+        if let Some(ledger) = &mut ledger {
+            ledger.write(ended, None, &config.workloads);
+        }
+        let shared = Arc::new(Shared {
+            ledger: ledger.into(),
+            state: state.into(),
+            state_changed: Default::default(),
+            is_stopped: false.into(),
+            clock: platform.clock.clone(),
+        });
+        shared.name_pods();
+        Ok(JobAccounting { shared, hook_server: None })
+    }
+
+    /// Starts the threads that write the ledger, watch cgroups and answer hooks. `refresh` must
+    /// read the sources, and pass their deltas to [`JobAccounting::account`].
+    pub fn start_threads(
+        &mut self,
+        config: &Config,
+        refresh: impl Fn() + Send + 'static,
+    ) -> Result<()> {
+        let has_ledger = self.shared.ledger.lock().is_some();
+        if let Some(folder) = ledger_folder(config).filter(|_| has_ledger) {
+            match socket::listen(folder, hooks::SOCKET) {
+                Ok(server) => self.hook_server = Some(server),
+                Err(cause) => warn!("Slurm's hooks will not be heard: {cause}"),
+            }
+        }
+        let mut recorder = self.recorder();
+        spawn_vital("hwc-ledger".into(), STACK_BYTES, move || recorder.run(&refresh))?;
+        let inotify = self.shared.state.lock().tree.descriptor();
+        if let Some(inotify) = inotify {
+            let shared = Arc::clone(&self.shared);
+            spawn_vital("hwc-cgroups".into(), STACK_BYTES, move || shared.watch_cgroups(&inotify))?;
+        }
+        if let Some(server) = &self.hook_server {
+            let shared = Arc::clone(&self.shared);
+            server.serve("hwc-hooks", move |hook| {
+                Ok(shared.answer_hook(hook, &|| shared.await_refresh()))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A recorder whose first checkpoint is due at once.
+    pub fn recorder(&self) -> Recorder {
+        Recorder { shared: Arc::clone(&self.shared), next_checkpoint: self.shared.clock.now() }
+    }
+
+    /// Divides the deltas of a refresh among the workloads.
+    pub fn account(&self, host: &Host, deltas: &[Delta], now: Moment) {
+        self.shared.state.lock().account(host, deltas, now);
+        self.shared.state_changed.notify_all();
+    }
+
+    /// Adds the workloads' series to a snapshot that has the node's already.
+    pub fn export(&self, snapshot: &mut Snapshot) {
+        self.shared.state.lock().totals.export(snapshot);
+    }
+
+    /// Follows a new config.
+    pub fn reload(&self, config: &Config) {
+        self.shared.state.lock().configure(config);
+    }
+
+    /// Writes the last checkpoint. It waits for no thread, since one may be waiting for the caller.
+    pub fn stop(self) {
+        drop(self.hook_server);
+        self.shared.is_stopped.store(true, Ordering::Relaxed);
+        self.shared.write_ledger(self.shared.clock.now(), true);
+        if let Some(ledger) = self.shared.ledger.lock().take() {
+            ledger.close();
+        }
+    }
+}
+
+/// The state folder, if this agent keeps a ledger.
+fn ledger_folder(config: &Config) -> Option<&Path> {
+    state_folder::folder(config).filter(|_| !config.workloads.unrecorded)
+}
+
+/// The ledger with its last checkpoint, or `None` if this agent keeps none.
+fn open_ledger(
+    config: &Config,
+    platform: &Platform,
+) -> Result<Option<(Ledger, Vec<CheckpointEntry>)>> {
+    let Some(folder) = ledger_folder(config) else { return Ok(None) };
+    match Ledger::open(folder, platform.simulated) {
+        Ok(opened) => Ok(Some(opened)),
+        // Metrics are still worth having from an agent that may not write.
+        Err(cause) if cause.is::<io::Error>() => {
+            error!("no job will be recorded until a restart with a usable --state-dir: {cause:#}");
+            Ok(None)
+        }
+        Err(cause) => Err(cause),
+    }
+}
+
+/// A pod's host name is its own, so the Helm chart passes the node's in a variable.
+fn node_name() -> String {
+    match std::env::var("HWC_NODE_NAME") {
+        Ok(name) if !name.is_empty() => name,
+        _ => rustix::system::uname().nodename().to_string_lossy().into(),
+    }
+}

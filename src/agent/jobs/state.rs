@@ -1,0 +1,116 @@
+//! The workloads and their totals, joined: what the agent knows of jobs between two refreshes.
+
+use std::time::Instant;
+
+use crate::accounting::{Moment, Refresh, WorkloadTotals};
+use crate::config::Config;
+use crate::hardware::host::Host;
+use crate::model::record::{CheckpointEntry, Record};
+use crate::model::workload::WorkloadId;
+use crate::model::{Delta, Owner};
+use crate::os::clock::Clock;
+use crate::workloads::{CgroupTree, Cgroups, Identity, Registry};
+
+/// Everything that a record is made from.
+pub struct JobState {
+    pub cgroups: Cgroups,
+    pub tree: CgroupTree,
+    pub registry: Registry,
+    pub totals: WorkloadTotals,
+    pub config: Config,
+    /// Whether the kernel sampled cgroup switches at the last refresh.
+    is_sampling: bool,
+}
+
+impl JobState {
+    /// Finds the workloads that are there already.
+    pub fn new(cgroups: Cgroups, identity: Identity, config: &Config, clock: &Clock) -> JobState {
+        let mut state = JobState {
+            tree: CgroupTree::new(cgroups.clone(), clock.clone()),
+            registry: Registry::new(identity, clock.clone()),
+            totals: WorkloadTotals::default(),
+            config: Config::default(),
+            is_sampling: false,
+            cgroups,
+        };
+        state.configure(config);
+        state.registry.is_live = true;
+        state
+    }
+
+    /// Follows a new config.
+    pub fn configure(&mut self, config: &Config) {
+        self.config = config.clone();
+        self.tree.follow(&config.workloads.kinds, &mut self.registry);
+    }
+
+    /// Carries on from an earlier agent's checkpoint. Returns the records of what has ended since.
+    pub fn resume(&mut self, checkpoint: Vec<CheckpointEntry>) -> Vec<Record> {
+        self.registry
+            .resume(checkpoint, &mut |workload, record| self.totals.resume(workload, record))
+    }
+
+    /// Takes in the changes to cgroups that the kernel has reported.
+    pub fn catch_up(&mut self) {
+        self.tree.catch_up(&mut self.registry);
+    }
+
+    /// Reads what changes without notice.
+    pub fn poll(&mut self) {
+        self.tree.poll(&mut self.registry);
+        self.registry.find_job_ids(&self.cgroups);
+        self.registry.read_cgroup_seconds(&self.cgroups, self.is_sampling);
+    }
+
+    /// Divides the deltas of a refresh among the workloads.
+    pub fn account(&mut self, host: &Host, deltas: &[Delta], now: Moment) {
+        // The samples may name cgroups that have not been noticed yet.
+        self.catch_up();
+        if self.has_unknown_cgroup(deltas) {
+            self.tree.poll(&mut self.registry);
+        }
+        self.is_sampling = WorkloadTotals::are_sampled(deltas);
+        self.registry.read_cgroup_seconds(&self.cgroups, self.is_sampling);
+        self.registry.counted_until = now.monotonic;
+
+        let mut unread_cpus = Vec::new();
+        if !self.config.sampling.read_isolated_cpus {
+            unread_cpus.extend(host.cpus.iter().map(|cpu| cpu.id));
+            unread_cpus.retain(|cpu| host.isolated.contains(cpu));
+        }
+        let grown = self.totals.add(&Refresh {
+            deltas,
+            cpus: &host.cpus,
+            unread_cpus: &unread_cpus,
+            workloads: &self.registry.workloads(),
+            party_of: &|cgroup| self.tree.party(cgroup),
+            max_series: self.config.workloads.max_workloads,
+            now,
+        });
+        for id in grown {
+            self.registry.note_growth(id);
+        }
+    }
+
+    fn has_unknown_cgroup(&self, deltas: &[Delta]) -> bool {
+        let mut parts = deltas.iter().flat_map(|delta| &delta.by_owner);
+        parts.any(|part| matches!(part.owner, Owner::Cgroup(id) if !self.tree.knows(id)))
+    }
+
+    /// The next revision of a workload's record.
+    pub fn record(&mut self, id: WorkloadId) -> Option<Record> {
+        self.registry.record(id, &|workload, record| self.totals.complete(workload, record))
+    }
+
+    /// The records that the ledger lacks, of workloads that had ended when a refresh began.
+    pub fn take_finished(&mut self, refresh_began: Instant) -> Vec<Record> {
+        self.registry.take_finished(refresh_began, &|workload, record| {
+            self.totals.complete(workload, record)
+        })
+    }
+
+    /// An entry for every workload whose final record is not in the ledger.
+    pub fn checkpoint(&mut self) -> Vec<CheckpointEntry> {
+        self.registry.checkpoint(&|workload, record| self.totals.complete(workload, record))
+    }
+}

@@ -1,0 +1,152 @@
+//! The work between refreshes, on threads of its own so that a scrape never waits for a disk.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::state::JobState;
+use crate::ledger::Ledger;
+use crate::model::record::Record;
+use crate::os::clock::Clock;
+use crate::workloads::hooks::{HookEvent, Stage};
+use crate::workloads::pod_names;
+
+/// What changes without notice is read this often. No checkpoint is written more often.
+const POLL_PERIOD: Duration = Duration::from_secs(1);
+/// However fast workloads come and go, the counters are read no more often than by scrapes.
+const BETWEEN_REFRESHES: Duration = Duration::from_millis(100);
+/// An epilog waits this long for the job's last counts.
+const EPILOG_WAIT: Duration = Duration::from_secs(1);
+
+/// What the threads share. Whoever needs both locks takes `ledger` first.
+pub struct Shared {
+    pub ledger: Mutex<Option<Ledger>>,
+    pub state: Mutex<JobState>,
+    /// This is signalled when a refresh is wanted, and when one has happened.
+    pub state_changed: Condvar,
+    pub is_stopped: AtomicBool,
+    pub clock: Clock,
+}
+
+impl Shared {
+    fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+
+    /// Mirrors the cgroup tree as it changes, until the agent stops.
+    pub fn watch_cgroups(&self, inotify: &OwnedFd) {
+        while !self.is_stopped() {
+            let timeout = Timespec { tv_sec: 60, tv_nsec: 0 };
+            let _ = poll(&mut [PollFd::new(inotify, PollFlags::IN)], Some(&timeout));
+            let mut state = self.state.lock();
+            state.catch_up();
+            if state.registry.wants_refresh {
+                self.state_changed.notify_all();
+            }
+        }
+    }
+
+    /// Looks up the names of pods that lack them, without holding a lock while it reads the disk.
+    pub fn name_pods(&self) {
+        let state = self.state.lock();
+        if !state.registry.has_nameless_pod() {
+            return;
+        }
+        let files = Arc::clone(&state.cgroups.files);
+        let logs_folder = state.config.workloads.pod_logs.clone();
+        drop(state);
+        let by_uid = pod_names(&*files, &logs_folder);
+        self.state.lock().registry.name_pods(&by_uid);
+    }
+
+    /// Records the workloads that ended before the last refresh began, and perhaps a checkpoint.
+    pub fn write_ledger(&self, refresh_began: Instant, with_checkpoint: bool) {
+        let mut ledger = self.ledger.lock();
+        let mut state = self.state.lock();
+        let finished = state.take_finished(refresh_began);
+        let running = (with_checkpoint && ledger.is_some()).then(|| state.checkpoint());
+        state.registry.forget_old();
+        let limits = state.config.workloads.clone();
+        drop(state);
+        if let Some(ledger) = &mut *ledger {
+            ledger.write(finished, running, &limits);
+        }
+    }
+
+    /// Takes a hook's details. An epilog is answered with the job's record, once `refresh` has
+    /// brought that up to date.
+    pub fn answer_hook(&self, hook: HookEvent, refresh: &dyn Fn()) -> Option<Record> {
+        let stage = hook.stage;
+        let mut state = self.state.lock();
+        state.catch_up();
+        let id = state.registry.apply_hook(hook).filter(|_| stage == Stage::Epilog)?;
+        drop(state);
+        refresh();
+        self.state.lock().record(id)
+    }
+
+    /// Asks the recorder's thread for a refresh, and waits for one.
+    pub fn await_refresh(&self) {
+        let mut state = self.state.lock();
+        let asked = self.clock.now();
+        state.registry.wants_refresh = true;
+        self.state_changed.notify_all();
+        self.state_changed.wait_while_for(
+            &mut state,
+            |it| it.registry.counted_until < asked,
+            EPILOG_WAIT,
+        );
+    }
+}
+
+/// Has the counters read when workloads start and end, and writes the ledger.
+pub struct Recorder {
+    pub shared: Arc<Shared>,
+    pub next_checkpoint: Instant,
+}
+
+impl Recorder {
+    /// Works until the agent stops.
+    pub fn run(&mut self, refresh: &dyn Fn()) {
+        while !self.shared.is_stopped() {
+            let until = self.next_checkpoint.min(Instant::now() + POLL_PERIOD);
+            let mut state = self.shared.state.lock();
+            self.shared.state_changed.wait_while_until(
+                &mut state,
+                |it| !it.registry.wants_refresh,
+                until,
+            );
+            drop(state);
+            let began = Instant::now();
+            if self.step(refresh) {
+                thread::sleep(BETWEEN_REFRESHES.saturating_sub(began.elapsed()));
+            }
+        }
+    }
+
+    /// Does what is due now. Returns whether that included a refresh.
+    pub fn step(&mut self, refresh: &dyn Fn()) -> bool {
+        let mut state = self.shared.state.lock();
+        state.poll();
+        let began = self.shared.clock.now();
+        let is_checkpoint_due = began >= self.next_checkpoint;
+        if is_checkpoint_due {
+            self.next_checkpoint = began + POLL_PERIOD.max(state.config.sampling.interval);
+        }
+        // A checkpoint of older counts would lose more than one interval in a crash.
+        let needs_refresh = std::mem::take(&mut state.registry.wants_refresh)
+            || (is_checkpoint_due && state.registry.has_running());
+        drop(state);
+        self.shared.name_pods();
+        if needs_refresh && !self.shared.is_stopped() {
+            refresh();
+        }
+        self.shared.write_ledger(began, is_checkpoint_due);
+        needs_refresh
+    }
+}

@@ -1,0 +1,195 @@
+//! The quantity table: what is divided among workloads, by which rule, and under which names.
+//!
+//! The workload series, the ledger's fields, the CSV columns and the reference page all follow from
+//! it. New rows go last, because CSV columns keep their order.
+
+use super::{Family, Series};
+
+/// One thing that workloads are billed for. Its unit is that of its families.
+#[derive(Debug)]
+pub struct Quantity {
+    /// The family of the node's total. CPU time has none.
+    pub node: Option<Family>,
+    /// The gauge that shows the recent rate of the node's total, under the same labels.
+    pub node_rate: Option<Family>,
+    /// The family of a workload's total.
+    pub workload: Family,
+    /// How a record holds it, if it is recorded.
+    pub field: Option<Field>,
+    /// The measurements whose amounts add up to it.
+    pub components: &'static [Component],
+}
+
+/// A total in the ledger's record.
+#[derive(Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub breakdowns: &'static [Breakdown],
+    /// Whether it has entries in the record's `methods`, `measured_fraction` and `scaled_fraction`.
+    pub is_qualified: bool,
+}
+
+/// A field of the record that divides a total by the values of one label.
+#[derive(Debug)]
+pub struct Breakdown {
+    pub name: &'static str,
+    pub label: &'static str,
+}
+
+/// One measurement's part in a quantity. Each has its own meters, and so its own coverage.
+#[derive(Debug)]
+pub struct Component {
+    pub measurement: &'static str,
+    /// The label value that marks its series. The first component has all that no other marks.
+    pub label_value: Option<&'static str>,
+    pub sharing: Sharing,
+}
+
+/// The rule by which an amount is divided. `docs/workloads.md` has the formulas.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sharing {
+    /// It is the time between cgroup switches, less the time that the CPU was idle.
+    CpuTime,
+    /// It goes to whoever was on the CPU that counted it.
+    Counted,
+    /// As `Counted`, but only where samples name the owner.
+    Sampled,
+    /// A socket's amount follows the cache lines that its cores fetched.
+    MemoryTraffic,
+    /// As `MemoryTraffic`, after idle cores have taken their part.
+    MemoryEnergy,
+    /// A socket's amount follows its cores' activity, after idle cores have taken their part.
+    PackageEnergy,
+}
+
+/// The measurement behind CPU time, as records and `hwc_workload_missed_seconds_total` name it.
+pub const CPU_TIME: &str = "cpu_time";
+
+const fn component(measurement: &'static str, sharing: Sharing) -> Component {
+    Component { measurement, label_value: None, sharing }
+}
+
+/// Every quantity that is divided among workloads.
+pub const QUANTITIES: &[Quantity] = &[
+    Quantity {
+        node: None,
+        node_rate: None,
+        workload: Family::WorkloadCpuSeconds,
+        field: Some(Field { name: "cpu_seconds", breakdowns: &[], is_qualified: true }),
+        components: &[component(CPU_TIME, Sharing::CpuTime)],
+    },
+    Quantity {
+        node: Some(Family::Cycles),
+        node_rate: None,
+        workload: Family::WorkloadCycles,
+        field: Some(Field { name: "cycles", breakdowns: &[], is_qualified: false }),
+        components: &[component("cycles", Sharing::Counted)],
+    },
+    Quantity {
+        node: Some(Family::Instructions),
+        node_rate: None,
+        workload: Family::WorkloadInstructions,
+        field: Some(Field { name: "instructions", breakdowns: &[], is_qualified: false }),
+        components: &[component("instructions", Sharing::Counted)],
+    },
+    Quantity {
+        node: Some(Family::Flops),
+        node_rate: Some(Family::FlopRate),
+        workload: Family::WorkloadFlops,
+        field: Some(Field {
+            name: "flops",
+            breakdowns: &[Breakdown { name: "flops_by_precision", label: "precision" }],
+            is_qualified: true,
+        }),
+        components: &[
+            component("flops", Sharing::Counted),
+            Component { label_value: Some("fp16"), ..component("flops_fp16", Sharing::Counted) },
+        ],
+    },
+    Quantity {
+        node: Some(Family::MemoryIo),
+        node_rate: Some(Family::MemoryBandwidth),
+        workload: Family::WorkloadMemoryIo,
+        field: Some(Field {
+            name: "memory_bytes",
+            breakdowns: &[
+                Breakdown { name: "memory_bytes_by_memory", label: "memory" },
+                Breakdown { name: "memory_bytes_by_direction", label: "direction" },
+            ],
+            is_qualified: true,
+        }),
+        components: &[
+            component("memory_io", Sharing::MemoryTraffic),
+            Component { label_value: Some("hbm"), ..component("hbm_io", Sharing::MemoryTraffic) },
+        ],
+    },
+    Quantity {
+        node: Some(Family::Energy),
+        node_rate: Some(Family::Power),
+        workload: Family::WorkloadEnergy,
+        field: Some(Field {
+            name: "energy_joules",
+            breakdowns: &[Breakdown { name: "energy_joules_by_domain", label: "domain" }],
+            is_qualified: true,
+        }),
+        components: &[
+            component("package_energy", Sharing::PackageEnergy),
+            Component {
+                label_value: Some("dram"),
+                ..component("dram_energy", Sharing::MemoryEnergy)
+            },
+        ],
+    },
+    Quantity {
+        node: Some(Family::Events),
+        node_rate: None,
+        workload: Family::WorkloadEvents,
+        field: None,
+        components: &[component("software_events", Sharing::Sampled)],
+    },
+];
+
+impl Quantity {
+    /// The quantity that a node's or a workload's family shows.
+    pub fn of(family: Family) -> Option<&'static Quantity> {
+        QUANTITIES.iter().find(|row| row.node == Some(family) || row.workload == family)
+    }
+
+    /// The quantities that records hold, each with its field.
+    pub fn recorded() -> impl Iterator<Item = (&'static Quantity, &'static Field)> {
+        QUANTITIES.iter().filter_map(|row| Some((row, row.field.as_ref()?)))
+    }
+
+    /// The component that a measurement provides, if it is one of this quantity's.
+    pub fn component(&self, measurement: &str) -> Option<&'static Component> {
+        self.components.iter().find(|component| component.measurement == measurement)
+    }
+
+    /// The component that one of this quantity's workload series shows.
+    pub fn component_shown_by(&self, series: &Series) -> &'static Component {
+        for breakdown in self.field.iter().flat_map(|field| field.breakdowns) {
+            let Some(value) = series.label(breakdown.label) else { continue };
+            for component in self.components {
+                if component.label_value == Some(value) {
+                    return component;
+                }
+            }
+        }
+        &self.components[0]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::measurement::MEASUREMENTS;
+
+    #[test]
+    fn every_measurement_that_counts_into_a_billed_family_is_a_component_of_it() {
+        for measurement in MEASUREMENTS {
+            for quantity in measurement.families.iter().filter_map(|family| Quantity::of(*family)) {
+                assert!(quantity.component(measurement.name).is_some(), "{}", measurement.name);
+            }
+        }
+    }
+}

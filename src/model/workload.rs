@@ -1,0 +1,95 @@
+//! A job, pod, container or service, as far as accounting needs to know it.
+
+use std::time::Instant;
+
+use super::CpuSet;
+use super::record::Names;
+
+/// Tells one life of a workload from all others, for as long as the agent runs.
+pub type WorkloadId = u64;
+
+/// A kind of workload. Each scheduler or runtime describes its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WorkloadKind {
+    /// The value of the `kind` label.
+    pub label: &'static str,
+    /// When too many workloads want series, those with the lowest number get them first.
+    pub priority: u8,
+    /// Whether a cpuset of every CPU gives it the node. Runtimes write one to mean no limit.
+    pub may_own_every_cpu: bool,
+    /// Whether its cgroup can hold jobs that perf does not see. On cgroup v1, Slurm's jobs are
+    /// part of slurmd's service in the hierarchy that perf samples.
+    pub may_hold_unsampled_jobs: bool,
+}
+
+/// One life of a workload, from its first cgroup's appearance to its last one's removal.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub kind: WorkloadKind,
+    /// The value of the `workload` label, such as a job id or a pod's UID.
+    pub label: String,
+    pub names: Names,
+    /// Whether perf's samples can name its cgroups.
+    pub is_sampled: bool,
+    /// The CPUs that its own cgroup was given.
+    pub own_cpus: Option<CpuSet>,
+    /// The CPUs that it may use, or `None` for all.
+    pub usable_cpus: Option<CpuSet>,
+    /// When this agent began to follow it.
+    pub followed_since: Instant,
+    pub ended: Option<Instant>,
+    /// The kernel's own account of its CPU time, summed over the time in which that was read.
+    pub cgroup_seconds: Option<f64>,
+}
+
+/// Whom an amount is billed to: a workload, or one of the three remainders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Party {
+    Workload(WorkloadId),
+    /// Everything that runs outside a followed workload.
+    System,
+    Idle,
+    /// What has no known owner.
+    Unattributed,
+}
+
+/// How a party's amount was found, which the `method` label and the record tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Method {
+    /// It was counted between cgroup switches.
+    Sampled,
+    /// It was counted on the CPUs that the workload owns.
+    Cpuset,
+    /// It is the kernel's own account of a cgroup's CPU time.
+    Cgroup,
+    /// It is a share of each CPU's counts, by the time that the party ran on that CPU.
+    TimeShare,
+    /// It is a share of the socket's amount, by the energy of the cores.
+    CoreEnergy,
+    /// It is a share of the socket's amount, by cache lines fetched from memory.
+    Fills,
+    /// It is a share of the socket's amount, by cycles.
+    Cycles,
+    /// It is a share of the socket's amount, by CPU time.
+    CpuTime,
+}
+
+impl Method {
+    /// The methods that give a workload's own count, in contrast to a share of a larger one.
+    pub const COUNTED: [Method; 3] = [Method::Sampled, Method::Cpuset, Method::Cgroup];
+
+    /// The value of the `method` label.
+    pub fn label(self) -> &'static str {
+        match self {
+            Method::Sampled => "sampled",
+            Method::Cpuset => "cpuset",
+            Method::Cgroup => "cgroup",
+            Method::TimeShare => "time_share",
+            Method::CoreEnergy => "core_energy",
+            Method::Fills => "fills",
+            Method::Cycles => "cycles",
+            Method::CpuTime => "cpu_time",
+        }
+    }
+}

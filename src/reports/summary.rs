@@ -1,0 +1,62 @@
+//! The few lines that Slurm's epilog adds to a job's output.
+
+use super::table::printable;
+use super::{figure, flops_per_joule, in_billions, remarks};
+use crate::model::cpu_list::CpuList;
+use crate::model::record::Record;
+
+/// How one total is shown.
+struct Line<'a> {
+    title: &'a str,
+    field: &'a str,
+    /// The total and its rate are divided by this.
+    divisor: f64,
+    unit: &'a str,
+    rate_unit: &'a str,
+}
+
+/// A job's totals and rates, without a final line end.
+pub fn summary(record: &Record) -> String {
+    let Record { workload, node, elapsed_seconds, .. } = record;
+    let mut lines = vec![format!(
+        "hwc-exporter: job {workload} on {}, {elapsed_seconds:.1} s",
+        printable(node)
+    )];
+    let busy = match record.cpus.as_deref().and_then(|list| list.parse::<CpuList>().ok()) {
+        Some(cpus) => format!("of {} CPUs busy", cpus.len()),
+        None => "CPUs busy".to_owned(),
+    };
+    for Line { title, field, divisor, unit, rate_unit } in [
+        Line { title: "CPU", field: "cpu_seconds", divisor: 1.0, unit: "s", rate_unit: &busy },
+        Line { title: "FLOPs", field: "flops", divisor: 1e9, unit: "GFLOP", rate_unit: "GFLOP/s" },
+        Line {
+            title: "Memory",
+            field: "memory_bytes",
+            divisor: 1e9,
+            unit: "GB",
+            rate_unit: "GB/s",
+        },
+        Line { title: "Energy", field: "energy_joules", divisor: 1.0, unit: "J", rate_unit: "W" },
+    ] {
+        let Some(total) = record.total(field) else {
+            lines.push(titled(title, "not measured"));
+            continue;
+        };
+        let total = figure(Some(total / divisor));
+        let rate = figure(record.rate(field).map(|rate| rate / divisor));
+        lines.push(titled(title, &format!("{total} {unit}, {rate} {rate_unit}")));
+    }
+    let efficiency = in_billions(flops_per_joule(record));
+    if efficiency.is_some() {
+        lines.push(titled("Yield", &format!("{} GFLOP/J", figure(efficiency))));
+    }
+    let remarks = remarks(record);
+    if !remarks.is_empty() {
+        lines.push(titled("Note", &remarks));
+    }
+    lines.join("\n")
+}
+
+fn titled(title: &str, text: &str) -> String {
+    format!("  {title:<8}{text}")
+}

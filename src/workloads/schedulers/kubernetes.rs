@@ -1,0 +1,68 @@
+//! Kubernetes's pods, under both of kubelet's cgroup drivers.
+
+use std::collections::HashMap;
+
+use super::{Nesting, Scheduler, containers, is_hex, systemd};
+use crate::config::Follow;
+use crate::model::record::Names;
+use crate::model::workload::WorkloadKind;
+use crate::os::files::Files;
+
+/// This joins a pod's slice to a container, where containerd keeps both under its own service.
+const CONTAINERD_COLON: &str = ".slice:cri-containerd:";
+
+/// A pod is known by its UID.
+pub const SCHEDULER: Scheduler = Scheduler {
+    follow: Follow::Kubernetes,
+    kind: WorkloadKind {
+        label: "pod",
+        priority: 1,
+        may_own_every_cpu: false,
+        may_hold_unsampled_jobs: false,
+    },
+    id_of,
+    nesting: Nesting::WinsIf(only_keeps_pods),
+};
+
+fn id_of(above: &[&str], last: &str) -> Option<String> {
+    let uid = match above {
+        [.., "kubepods"] | [.., "kubepods", "burstable" | "besteffort"] => {
+            last.strip_prefix("pod")?
+        }
+        _ => uid_in_slice(last)?,
+    };
+    // A static pod's UID has no separators.
+    let digits = uid.replace(['-', '_'], "");
+    (matches!(uid.len(), 32 | 36) && is_hex(&digits, 32)).then(|| uid.replace('_', "-"))
+}
+
+fn uid_in_slice(folder: &str) -> Option<&str> {
+    let slice = match folder.split_once(CONTAINERD_COLON) {
+        Some((slice, _)) => slice,
+        None => folder.strip_suffix(".slice")?,
+    };
+    let (class, uid) = slice.rsplit_once("-pod")?;
+    let classes = ["kubepods", "kubepods-burstable", "kubepods-besteffort"];
+    classes.iter().any(|known| class.ends_with(known)).then_some(uid)
+}
+
+/// Whether the outer workload is only the place where a kubelet's pods are kept: the container of
+/// a kind node, or containerd's service.
+fn only_keeps_pods(outer: WorkloadKind, below: &[&str]) -> bool {
+    if outer == containers::SCHEDULER.kind {
+        return below.iter().any(|part| matches!(*part, "kubelet" | "kubelet.slice"));
+    }
+    outer == systemd::SCHEDULER.kind && matches!(below, [only] if only.contains(CONTAINERD_COLON))
+}
+
+/// The names of the pods, by UID. Kubelet names each pod's log folder `NAMESPACE_NAME_UID`.
+pub fn pod_names(files: &dyn Files, logs_folder: &str) -> HashMap<String, Names> {
+    let mut by_uid = HashMap::new();
+    for folder in files.list(logs_folder) {
+        if let [namespace, name, uid] = folder.split('_').collect::<Vec<_>>()[..] {
+            let (pod_namespace, pod_name) = (Some(namespace.to_owned()), Some(name.to_owned()));
+            by_uid.insert(uid.to_owned(), Names { pod_namespace, pod_name, ..Names::default() });
+        }
+    }
+    by_uid
+}

@@ -1,0 +1,96 @@
+//! Which cgroup paths name a workload, with one file for each scheduler or runtime.
+//!
+//! This goes by names alone. Whether a path deserves trust is for the cgroup tree to say.
+
+mod containers;
+pub mod kubernetes;
+pub mod slurm;
+mod systemd;
+#[cfg(test)]
+mod tests;
+
+use crate::config::Follow;
+use crate::model::workload::WorkloadKind;
+
+/// Every scheduler. Where two would take the same folder, the earlier one has it.
+const SCHEDULERS: &[Scheduler] =
+    &[slurm::SCHEDULER, kubernetes::SCHEDULER, containers::SCHEDULER, systemd::SCHEDULER];
+
+/// How one scheduler or runtime lays out its cgroups.
+pub struct Scheduler {
+    /// The value of `--workloads` that asks for it.
+    follow: Follow,
+    pub kind: WorkloadKind,
+    /// The id of the workload whose own folder is `last`, below the folders `above`.
+    id_of: fn(above: &[&str], last: &str) -> Option<String>,
+    nesting: Nesting,
+}
+
+/// What a scheduler's folder is when it lies inside another workload's.
+#[derive(Clone, Copy)]
+enum Nesting {
+    /// It is part of the outer workload, if that one is followed.
+    OuterWins,
+    /// It is no workload, even if the outer one is not followed.
+    Ignored,
+    /// It is a workload of its own if this says so, given the folders from the outer one down.
+    WinsIf(fn(outer: WorkloadKind, below: &[&str]) -> bool),
+}
+
+/// A workload as its cgroup names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CgroupName {
+    pub kind: WorkloadKind,
+    /// For Slurm this is a job id or a SLUID.
+    pub id: String,
+}
+
+/// The workload that a path belongs to.
+#[derive(Debug, PartialEq)]
+pub struct PathOwner {
+    pub name: CgroupName,
+    /// How many of the path's parts make up the workload's own folder.
+    pub depth: usize,
+}
+
+/// The followed workload that a path, relative to its hierarchy, belongs to.
+pub fn owner(parts: &[&str], followed: &[Follow]) -> Option<PathOwner> {
+    let mut winner: Option<PathOwner> = None;
+    let mut is_nested = false;
+    for depth in 1..=parts.len() {
+        let Some((scheduler, id)) = recognise(&parts[..depth]) else { continue };
+        let wins = match (scheduler.nesting, &winner) {
+            (Nesting::Ignored, _) => !is_nested,
+            (_, None) => true,
+            (Nesting::OuterWins, Some(_)) => false,
+            (Nesting::WinsIf(wins), Some(outer)) => {
+                wins(outer.name.kind, &parts[outer.depth..depth])
+            }
+        };
+        is_nested = true;
+        if wins && followed.contains(&scheduler.follow) {
+            winner = Some(PathOwner { name: CgroupName { kind: scheduler.kind, id }, depth });
+        }
+    }
+    winner
+}
+
+/// The scheduler that takes this very folder for a workload's own, and that workload's id.
+fn recognise(parts: &[&str]) -> Option<(&'static Scheduler, String)> {
+    let (last, above) = parts.split_last()?;
+    for scheduler in SCHEDULERS {
+        if let Some(id) = (scheduler.id_of)(above, last) {
+            return Some((scheduler, id));
+        }
+    }
+    None
+}
+
+/// Whether the text is a decimal number that could be an id.
+pub fn is_number(text: &str) -> bool {
+    (1..=20).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_hex(text: &str, length: usize) -> bool {
+    text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
