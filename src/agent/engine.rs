@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::jobs::JobAccounting;
+use super::peaks::node_peaks;
 use crate::accounting::{Moment, NodeTotals};
 use crate::hardware::host::Host;
+use crate::hardware::host::ratings::Ratings;
 use crate::model::{Snapshot, Value};
 use crate::os::clock::Clock;
 use crate::os::platform::Platform;
@@ -28,6 +30,7 @@ pub struct Engine {
     /// Whether something has stopped counting since the supervisor last looked.
     pub has_stopped: bool,
     pub read_deadline: Duration,
+    pub ratings: Ratings,
     host: Arc<Host>,
     node: NodeTotals,
     clock: Clock,
@@ -45,6 +48,7 @@ impl Engine {
             last_refresh: platform.clock.now(),
             has_stopped: false,
             read_deadline: READ_DEADLINE,
+            ratings: Ratings::default(),
             host: Arc::default(),
             node: NodeTotals::default(),
             clock: platform.clock.clone(),
@@ -67,6 +71,7 @@ impl Engine {
         let now = Moment { monotonic: self.last_refresh, wall: self.clock.wall() };
         self.node.add(&deltas, &report.statuses, now);
         if let Some(jobs) = &self.jobs {
+            jobs.set_node_peaks(node_peaks(&self.host, &self.ratings, &report.gauges));
             jobs.account(&self.host, &deltas, now);
         }
         self.has_stopped |= report.has_stopped;

@@ -4,6 +4,7 @@ mod engine;
 mod gap_log;
 mod host_changes;
 mod jobs;
+mod peaks;
 #[cfg(test)]
 pub mod stepped;
 mod supervisor;

@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::hardware::catalog::profile::Profile;
 use crate::hardware::catalog::{Catalog, GENERIC};
 use crate::hardware::host::Host;
+use crate::hardware::host::ratings::Ratings;
 use crate::hardware::plan::Request;
 use crate::model::Reason;
 use crate::os::platform::Platform;
@@ -81,6 +82,8 @@ impl Supervisor {
         if let Some(problem) = problems.first() {
             warn!(files = problems.len(), "CPUs are left out: {problem}");
         }
+        let ratings = Ratings::read(&*self.platform.files, &self.host);
+        engine.lock().ratings = ratings;
         self.is_running = true;
         self.replan(engine, self.platform.clock.now());
     }

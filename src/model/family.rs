@@ -120,6 +120,8 @@ families! {
 
     WorkloadInfo: Gauge "hwc_workload_info" "hwc.workload.info" "" [kind workload name pod_name pod_namespace user account partition]
         "Always 1, with those names that belong to a workload.";
+    WorkloadAllocatedCpus: Gauge "hwc_workload_allocated_cpus" "hwc.workload.allocated_cpus" "{cpu}" [kind workload]
+        "Logical CPUs that were set aside for a running workload, whether it uses them or not.";
     WorkloadCpuSeconds: Counter "hwc_workload_cpu_seconds_total" "hwc.workload.cpu" "s" [kind workload method]
         "CPU time of a workload.";
     WorkloadCycles: Counter "hwc_workload_cycles_total" "hwc.workload.cycles" "{cycle}" [kind workload method]
@@ -128,6 +130,8 @@ families! {
         "Instructions that a workload retired.";
     WorkloadFlops: Counter "hwc_workload_flops_total" "hwc.workload.flops" "{flop}" [kind workload precision method]
         "Floating-point operations of a workload.";
+    WorkloadScalarFlops: Counter "hwc_workload_scalar_flops_total" "hwc.workload.scalar_flops" "{flop}" [kind workload method]
+        "The part of a workload's floating-point operations that used no vector instruction, where the counters tell.";
     WorkloadMemoryIo: Counter "hwc_workload_memory_io_bytes_total" "hwc.workload.memory_io" "By" [kind workload memory direction method]
         "A workload's share of measured memory traffic.";
     WorkloadEnergy: Counter "hwc_workload_energy_joules_total" "hwc.workload.energy" "J" [kind workload domain method]

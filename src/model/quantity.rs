@@ -8,7 +8,7 @@ use super::{Family, Series};
 /// One thing that workloads are billed for. Its unit is that of its families.
 #[derive(Debug)]
 pub struct Quantity {
-    /// The family of the node's total. CPU time has none.
+    /// The family of the node's total, if it has one.
     pub node: Option<Family>,
     /// The gauge that shows the recent rate of the node's total, under the same labels.
     pub node_rate: Option<Family>,
@@ -64,6 +64,9 @@ pub enum Sharing {
 
 /// The measurement behind CPU time, as records and `hwc_workload_missed_seconds_total` name it.
 pub const CPU_TIME: &str = "cpu_time";
+
+/// The scalar part of `flops`, which is counted only for workloads.
+pub const SCALAR_FLOPS: &str = "scalar_flops";
 
 const fn component(measurement: &'static str, sharing: Sharing) -> Component {
     Component { measurement, label_value: None, sharing }
@@ -146,6 +149,13 @@ pub const QUANTITIES: &[Quantity] = &[
         workload: Family::WorkloadEvents,
         field: None,
         components: &[component("software_events", Sharing::Sampled)],
+    },
+    Quantity {
+        node: None,
+        node_rate: None,
+        workload: Family::WorkloadScalarFlops,
+        field: Some(Field { name: "scalar_flops", breakdowns: &[], is_qualified: false }),
+        components: &[component(SCALAR_FLOPS, Sharing::Counted)],
     },
 ];
 

@@ -46,6 +46,40 @@ pub struct Record {
     /// Each measurement's amount with the time that it covers. Early records lack it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub measurements: BTreeMap<String, Measured>,
+    /// How many logical CPUs were set aside for it.
+    pub allocated_cpus: Option<u32>,
+    /// The CPUs that it ran on.
+    pub used_cpus: Option<String>,
+    /// Its cycles for each second of CPU time.
+    pub mean_clock_hertz: Option<f64>,
+    /// The part of its FLOPs that used no vector instruction.
+    pub scalar_flops_fraction: Option<f64>,
+    #[serde(flatten)]
+    pub node_peaks: NodePeaks,
+    /// A job's steps, or a pod's containers.
+    #[serde(default)]
+    pub parts: Vec<PartRecord>,
+}
+
+/// The two ceilings of a node's roofline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodePeaks {
+    /// In double precision, with all cores at their highest clock.
+    pub node_peak_flops_per_second: Option<f64>,
+    pub node_peak_memory_bytes_per_second: Option<f64>,
+}
+
+/// What one step or container used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PartRecord {
+    pub name: String,
+    pub start: Timestamp,
+    /// This is `None` while the part runs.
+    pub end: Option<Timestamp>,
+    #[serde(flatten, serialize_with = "Totals::serialize_sums")]
+    pub totals: Totals,
+    /// The part of its CPU time for which the worst of its totals was counted or scaled.
+    pub covered_fraction: f64,
 }
 
 /// What schedulers call a workload. Users choose some of these, so they can hold any text.

@@ -33,6 +33,17 @@ impl Totals {
         }
     }
 
+    /// Sets a total that has no parts.
+    pub fn set(&mut self, field: &Field, amount: f64) {
+        self.sums.insert(field.name, amount);
+    }
+
+    /// For `serialize_with`: writes the totals without the fields that divide them.
+    pub fn serialize_sums<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output
+            .collect_map(Quantity::recorded().map(|(_, field)| (field.name, self.get(field.name))))
+    }
+
     /// Marks a total as measured, so that it is at least zero.
     pub fn mark_measured(&mut self, field: &Field) {
         let sum = self.sums.entry(field.name).or_default();

@@ -2,11 +2,16 @@
 
 use std::time::Instant;
 
+use jiff::Timestamp;
+
 use super::CpuSet;
 use super::record::Names;
 
 /// Tells one life of a workload from all others, for as long as the agent runs.
 pub type WorkloadId = u64;
+
+/// The index of a part in its workload's list.
+pub type PartId = u8;
 
 /// A kind of workload. Each scheduler or runtime describes its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +46,28 @@ pub struct Workload {
     pub ended: Option<Instant>,
     /// The kernel's own account of its CPU time, summed over the time in which that was read.
     pub cgroup_seconds: Option<f64>,
+    pub parts: Vec<Part>,
+}
+
+/// A step of a job, or a container of a pod.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub name: String,
+    pub start: Timestamp,
+    pub end: Option<Timestamp>,
+}
+
+/// A party, and for a workload the one of its parts that is meant, if that is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Account {
+    pub party: Party,
+    pub part: Option<PartId>,
+}
+
+impl From<Party> for Account {
+    fn from(party: Party) -> Account {
+        Account { party, part: None }
+    }
 }
 
 /// Whom an amount is billed to: a workload, or one of the three remainders.

@@ -6,10 +6,11 @@ use std::time::{Instant, SystemTime};
 use jiff::Timestamp;
 
 use super::Cgroups;
+use super::parts::{self, PartCgroups};
 use super::schedulers::{CgroupName, slurm};
 use crate::model::CpuSet;
 use crate::model::record::{CgroupFolder, Names, Record, VERSION};
-use crate::model::workload::{Workload, WorkloadId};
+use crate::model::workload::{PartId, Workload, WorkloadId};
 use crate::os::clock::Clock;
 
 /// What Slurm's hooks have told of a job.
@@ -34,6 +35,7 @@ pub struct Followed {
     pub is_partial: bool,
     /// Whether it has ended, and the ledger does not have its present state.
     pub is_unwritten: bool,
+    part_cgroups: PartCgroups,
     record_id: String,
     revision: u64,
     start: Timestamp,
@@ -67,6 +69,7 @@ impl Followed {
                 followed_since: clock.now(),
                 ended: None,
                 cgroup_seconds: None,
+                parts: Vec::new(),
             },
             cgroup_name,
             folders: Vec::new(),
@@ -74,6 +77,7 @@ impl Followed {
             node: node.to_owned(),
             is_partial: existed_at.is_some(),
             is_unwritten: false,
+            part_cgroups: PartCgroups::default(),
             record_id: format!("{:016x}", RandomState::new().hash_one(now)),
             revision: 0,
             start: to_the_millisecond(now - age),
@@ -95,6 +99,17 @@ impl Followed {
         self.record_id = record.record_id.clone();
         self.revision = record.revision;
         self.start = record.start;
+        parts::resume(&mut self.workload.parts, &record.parts, record.counted_until());
+    }
+
+    /// Notes that a cgroup of one of its parts has appeared, and returns that part.
+    pub fn add_part(&mut self, name: &str, clock: &Clock) -> PartId {
+        self.part_cgroups.add(&mut self.workload.parts, name, to_the_millisecond(clock.wall()))
+    }
+
+    /// Notes that a cgroup of one of its parts has gone.
+    pub fn remove_part(&mut self, part: PartId, clock: &Clock) {
+        self.part_cgroups.remove(&mut self.workload.parts, part, to_the_millisecond(clock.wall()));
     }
 
     /// Whether it has a cgroup.

@@ -6,6 +6,7 @@
 mod cgroups;
 mod followed;
 pub mod hooks;
+mod parts;
 mod registry;
 mod schedulers;
 mod tree;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 use super::Cgroups;
 use super::followed::{Allocation, Followed};
 use super::hooks::{HookEvent, Stage};
-use super::schedulers::{CgroupName, kubernetes, slurm};
+use super::schedulers::{self, CgroupName, kubernetes, slurm};
 use crate::model::record::{CgroupFolder, CheckpointEntry, Names, Record};
-use crate::model::workload::{Workload, WorkloadId};
+use crate::model::workload::{PartId, Workload, WorkloadId};
 use crate::os::clock::Clock;
 
 /// An ended workload waits this long for its epilog, and for counts from a CPU that was read late.
@@ -124,6 +124,21 @@ impl Registry {
             followed.end(&self.clock);
             followed.is_partial |= !self.is_live;
             self.wants_refresh = true;
+        }
+    }
+
+    /// Notes a new folder that is a workload's own or directly inside that. Returns the part of the
+    /// workload that it is, if it is one.
+    pub(super) fn add_part(&mut self, id: WorkloadId, path: &str) -> Option<PartId> {
+        let followed = self.workloads.get_mut(&id)?;
+        let name = schedulers::part_of(followed.workload.kind, path.rsplit('/').next()?)?;
+        Some(followed.add_part(name, &self.clock))
+    }
+
+    /// Notes that the folder of one of a workload's parts has gone.
+    pub(super) fn remove_part(&mut self, id: WorkloadId, part: PartId) {
+        if let Some(followed) = self.workloads.get_mut(&id) {
+            followed.remove_part(part, &self.clock);
         }
     }
 

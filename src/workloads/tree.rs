@@ -15,7 +15,7 @@ use super::watches::Watches;
 use crate::config::Follow;
 use crate::model::ROOT_CGROUP;
 use crate::model::record::CgroupFolder;
-use crate::model::workload::{Party, WorkloadId};
+use crate::model::workload::{Account, PartId, Party, WorkloadId};
 use crate::os::clock::Clock;
 
 /// Samples can arrive after their cgroup has gone, so its owner is kept for one to two of these.
@@ -30,20 +30,23 @@ struct KnownFolder {
     workload: Option<WorkloadId>,
     /// This is set where it is a workload's own folder, and not one inside that.
     name: Option<CgroupName>,
+    /// The step or container that it belongs to, and whether it is that part's own folder.
+    part: Option<PartId>,
+    is_part: bool,
     watch: Option<i32>,
 }
 
 /// The parties of sampled cgroups, by inode.
 struct Owners {
-    present: HashMap<u64, Party>,
+    present: HashMap<u64, Account>,
     /// Those of removed cgroups, in two generations so that forgetting needs no times.
-    lately_removed: HashMap<u64, Party>,
-    earlier_removed: HashMap<u64, Party>,
+    lately_removed: HashMap<u64, Account>,
+    earlier_removed: HashMap<u64, Account>,
     generation_began: Instant,
 }
 
 impl Owners {
-    fn get(&self, cgroup: u64) -> Option<Party> {
+    fn get(&self, cgroup: u64) -> Option<Account> {
         let maps = [&self.present, &self.lately_removed, &self.earlier_removed];
         maps.into_iter().find_map(|map| map.get(&cgroup).copied())
     }
@@ -131,9 +134,9 @@ impl CgroupTree {
 
     /// Whose a sampled cgroup is. One that is not known either is out of view, or came and went
     /// unseen.
-    pub fn party(&self, cgroup: u64) -> Party {
+    pub fn account(&self, cgroup: u64) -> Account {
         let unknown = if self.is_partial_view { Party::System } else { Party::Unattributed };
-        self.owners.get(cgroup).unwrap_or(unknown)
+        self.owners.get(cgroup).unwrap_or(unknown.into())
     }
 
     /// Takes in the changes that the kernel has reported.
@@ -215,14 +218,26 @@ impl CgroupTree {
             let folder = CgroupFolder { path: path.to_owned(), inode: found.inode };
             workload = Some(registry.add_folder(name, folder, is_sampled, found.modified));
         }
+        let mut own_part = None;
+        if is_sampled && (name.is_some() || parent.is_some_and(|parent| parent.name.is_some())) {
+            own_part = workload.and_then(|id| registry.add_part(id, path));
+        }
+        let part = own_part.or(parent.and_then(|parent| parent.part).filter(|_| name.is_none()));
         // The watch comes before the folder is listed, so that no child falls between the two.
         let watch = self.watch(path);
         if is_sampled {
-            self.owners
-                .present
-                .insert(found.inode, workload.map_or(Party::System, Party::Workload));
+            let party = workload.map_or(Party::System, Party::Workload);
+            self.owners.present.insert(found.inode, Account { party, part });
         }
-        let known = KnownFolder { inode: found.inode, is_sampled, workload, name, watch };
+        let known = KnownFolder {
+            inode: found.inode,
+            is_sampled,
+            workload,
+            name,
+            part,
+            is_part: own_part.is_some(),
+            watch,
+        };
         self.folders.insert(path.to_owned(), known);
     }
 
@@ -266,6 +281,9 @@ impl CgroupTree {
             let Some(known) = self.folders.remove(&path) else { continue };
             if let (Some(watches), Some(watch)) = (&mut self.watches, known.watch) {
                 watches.remove(watch, &path);
+            }
+            if let (Some(id), Some(part), true) = (known.workload, known.part, known.is_part) {
+                registry.remove_part(id, part);
             }
             if let (Some(id), Some(_)) = (known.workload, known.name) {
                 registry.remove_folder(id, &path);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::cpu_time::CpuUse;
 use super::{Node, Payer, Shares};
-use crate::model::workload::{Method, Party};
+use crate::model::workload::{Account, Method, Party};
 use crate::model::{Coverage, Delta, Measured, Meter, Owner, ROOT_CGROUP, Scope};
 
 /// Counts without a known owner go to a party only if no others can have caused more than this
@@ -16,25 +16,27 @@ const MOST_FOREIGN_FRACTION: f64 = 0.05;
 /// What one delta of a CPU's counter says about each party.
 pub struct Counts {
     pub meter: Arc<Meter>,
-    /// Each party's amount. Its coverage is the delta's time, in the proportions in which that
+    amounts: HashMap<Account, f64>,
+    /// For a party that was not always counted: the delta's time, in the proportions in which that
     /// party's own time was counted.
-    by_party: HashMap<Party, Measured>,
-    /// The coverage of a party that did not run.
+    coverage_by_party: HashMap<Party, Coverage>,
+    /// The coverage of every other party.
     coverage: Coverage,
     /// The part of the time in which the counter ran for nobody known, or did not run.
     pub unknown_fraction: f64,
 }
 
 impl Counts {
-    /// A party's amount, and how well it was counted.
-    pub fn of(&self, party: Party) -> Measured {
-        let absent = Measured { amount: 0.0, coverage: self.coverage };
-        self.by_party.get(&party).copied().unwrap_or(absent)
+    /// How well a party was counted.
+    pub fn coverage_of(&self, party: Party) -> Coverage {
+        self.coverage_by_party.get(&party).copied().unwrap_or(self.coverage)
     }
 
-    /// The parties that have an amount, or that ran.
-    pub fn parties(&self) -> impl Iterator<Item = Party> {
-        self.by_party.keys().copied()
+    /// The amount of each account that has one, with its coverage.
+    pub fn by_account(&self) -> impl Iterator<Item = (Account, Measured)> {
+        self.amounts.iter().map(|(&account, &amount)| {
+            (account, Measured { amount, coverage: self.coverage_of(account.party) })
+        })
     }
 }
 
@@ -43,7 +45,8 @@ pub fn divide(node: &Node, delta: &Delta, used: &mut CpuUse, shares: &mut Shares
     let Scope::Cpu { cpu, .. } = delta.meter.scope else { return };
     let counts = Counts {
         meter: Arc::clone(&delta.meter),
-        by_party: HashMap::default(),
+        amounts: HashMap::default(),
+        coverage_by_party: HashMap::default(),
         coverage: delta.coverage,
         unknown_fraction: 1.0,
     };
@@ -86,12 +89,7 @@ struct Unowned {
 impl Division<'_> {
     fn give(&mut self, payer: Payer, amount: f64) {
         self.amounts.push((payer, amount));
-        self.party_mut(payer.party).amount += amount;
-    }
-
-    fn party_mut(&mut self, party: Party) -> &mut Measured {
-        let coverage = self.counts.coverage;
-        self.counts.by_party.entry(party).or_insert(Measured { amount: 0.0, coverage })
+        *self.counts.amounts.entry(payer.account()).or_default() += amount;
     }
 
     /// Divides counts that were spread evenly over time, as those of groups that take turns are.
@@ -101,9 +99,10 @@ impl Division<'_> {
             self.give(self.node.payer_for_cpu(self.cpu), self.delta.amount);
         }
         let mut usual_method = Method::TimeShare;
-        for (&Payer { party, method }, seconds) in &self.used.busy {
-            let method = if method == Method::Cpuset { method } else { Method::TimeShare };
-            self.give(Payer { party, method }, self.delta.amount * seconds / busy_seconds);
+        for (&payer, seconds) in &self.used.busy {
+            let method =
+                if payer.method == Method::Cpuset { payer.method } else { Method::TimeShare };
+            self.give(Payer { method, ..payer }, self.delta.amount * seconds / busy_seconds);
             usual_method = method;
         }
         usual_method
@@ -136,32 +135,32 @@ impl Division<'_> {
         self.counts.unknown_fraction = (unowned.seconds + unattributed) / span;
 
         if unowned.seconds > 0.0 {
-            let parties: Vec<Party> = self.used.busy.keys().map(|payer| payer.party).collect();
-            for party in parties {
+            for (party, ran) in self.used.seconds_by_party() {
                 let counted = counted_seconds.get(&party).copied().unwrap_or(0.0);
-                unbilled -= self.account_for_gap(party, counted, &mut unowned, unbilled);
+                unbilled -= self.account_for_gap(party, ran, counted, &mut unowned, unbilled);
             }
         }
         // Sums of the same counts in another order differ in their last digits.
         if unbilled > 1e-9 * self.delta.amount {
-            let payer = Payer { party: Party::Unattributed, method: Method::Sampled };
+            let payer = Payer::new(Party::Unattributed, Method::Sampled);
             self.amounts.push((payer, unbilled));
         }
         Method::Sampled
     }
 
-    /// Sets the coverage of a party for which `counted` seconds were sampled. If the unowned counts
-    /// must be this party's, it takes them, up to `available`, and returns their amount.
+    /// Sets the coverage of a party that `ran` for some seconds, of which `counted` were sampled. If
+    /// the unowned counts must be its own, it takes them, up to `available`, and returns how many.
     fn account_for_gap(
         &mut self,
         party: Party,
+        ran: f64,
         mut counted: f64,
         unowned: &mut Unowned,
         available: f64,
     ) -> f64 {
         let span = self.delta.coverage.total();
         let to_this_delta = span / self.used.seconds;
-        let ran = self.used.seconds_of(party) * to_this_delta;
+        let ran = ran * to_this_delta;
         let root_payer = self.node.payer_for_owner(self.cpu, Owner::Cgroup(ROOT_CGROUP));
         if party == root_payer.party {
             // Its samples include idle time, which says nothing of whether its work was counted.
@@ -187,10 +186,14 @@ impl Division<'_> {
             own.scaled = (covered - running).max(0.0);
             own.missed = gap - covered;
             taken = (unowned.amount * scale).max(0.0);
-            self.give(Payer { party, method: Method::TimeShare }, taken);
+            for (&payer, seconds) in self.used.busy.iter().filter(|(payer, _)| payer.party == party)
+            {
+                let amount = taken * seconds * to_this_delta / ran;
+                self.give(Payer { method: Method::TimeShare, ..payer }, amount);
+            }
             unowned.running_seconds = 0.0;
         }
-        self.party_mut(party).coverage = own.stretched_to(span);
+        self.counts.coverage_by_party.insert(party, own.stretched_to(span));
         taken
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::cpu_time::CpuUse;
 use crate::model::quantity::{CPU_TIME, Component, Sharing};
-use crate::model::workload::{Party, WorkloadId};
+use crate::model::workload::{PartId, Party, WorkloadId};
 use crate::model::{Coverage, Cpu, Delta, Scope};
 
 /// A CPU with the weight that it has in a workload's coverage.
@@ -14,6 +14,8 @@ use crate::model::{Coverage, Cpu, Delta, Scope};
 pub struct WeightedCpu {
     pub cpu: u32,
     pub weight: f64,
+    /// The part of the workload that ran on it, if that is known.
+    pub part: Option<PartId>,
 }
 
 /// The coverage of every billed measurement in one refresh, by CPU and by socket.
@@ -72,7 +74,11 @@ impl CoverageMap {
             for (payer, seconds) in &used.busy {
                 if let Party::Workload(id) = payer.party {
                     let weight = seconds / used.seconds;
-                    by_workload.entry(id).or_default().push(WeightedCpu { cpu, weight });
+                    by_workload.entry(id).or_default().push(WeightedCpu {
+                        cpu,
+                        weight,
+                        part: payer.part,
+                    });
                 }
             }
         }
@@ -89,7 +95,7 @@ impl CoverageMap {
     pub fn of(&self, measurement: &str, party: Party, cpus: &[WeightedCpu]) -> Coverage {
         let Some(known) = self.measurements.get(measurement) else { return Coverage::missed(1.0) };
         let mut sum = Coverage::default();
-        for &WeightedCpu { cpu, weight } in cpus {
+        for &WeightedCpu { cpu, weight, .. } in cpus {
             // A CPU that has gone offline runs nothing, so nothing is missed there.
             let Some(socket) = self.socket_of.get(&cpu) else { continue };
             let on_cpu = match (self.cpus.get(&cpu), known.sharing) {
@@ -118,14 +124,15 @@ fn of_cpu_time(used: &CpuUse) -> Coverage {
 fn of_counts(used: &CpuUse, measurement: &str, party: Party) -> Coverage {
     let mut sum = None;
     for counts in used.counts.iter().filter(|counts| &*counts.meter.measurement == measurement) {
-        let own = counts.of(party);
+        let own = counts.coverage_of(party);
         // The owner of a CPU gets all of its counts, even where the CPU's time is not known.
-        let has_whole_cpu = !used.was_read() && counts.parties().any(|other| other == party);
+        let has_whole_cpu =
+            !used.was_read() && counts.by_account().any(|(other, _)| other.party == party);
         let unknown = match has_whole_cpu {
             true => 0.0,
             false => used.unknown_fraction().min(counts.unknown_fraction),
         };
-        *sum.get_or_insert(Coverage::default()) += own.coverage.keeping(1.0 - unknown);
+        *sum.get_or_insert(Coverage::default()) += own.keeping(1.0 - unknown);
     }
     // This CPU has no such counter, as an efficiency core has none for FLOPs.
     sum.unwrap_or(Coverage::missed(1.0))

@@ -47,7 +47,7 @@ impl CpuUse {
         if !self.was_read() {
             return 1.0;
         }
-        let lost = Payer { party: Party::Unattributed, method: Method::Sampled };
+        let lost = Payer::new(Party::Unattributed, Method::Sampled);
         let unknown = self.busy.get(&lost).unwrap_or(&0.0) + self.missed_seconds;
         (unknown / (self.seconds + self.missed_seconds)).min(1.0)
     }
@@ -57,13 +57,13 @@ impl CpuUse {
         self.has_meter && !self.was_read() && self.missed_seconds == 0.0
     }
 
-    /// The time that a party ran on it.
-    pub fn seconds_of(&self, party: Party) -> f64 {
-        let mut seconds = 0.0;
-        for method in [Method::Sampled, Method::Cpuset] {
-            seconds += self.busy.get(&Payer { party, method }).unwrap_or(&0.0);
+    /// The time that each party ran on it.
+    pub fn seconds_by_party(&self) -> HashMap<Party, f64> {
+        let mut by_party: HashMap<Party, f64> = HashMap::default();
+        for (payer, seconds) in &self.busy {
+            *by_party.entry(payer.party).or_default() += seconds;
         }
-        seconds
+        by_party
     }
 
     /// Takes a delta of its core's energy meter.
@@ -142,7 +142,7 @@ pub fn divide(node: &Node, deltas: &[Delta], shares: &mut Shares) -> HashMap<u32
         for (payer, seconds) in &used.busy {
             shares.add(item, *payer, *seconds);
         }
-        shares.add(item, Payer { party: Party::Idle, method }, used.idle_seconds);
+        shares.add(item, Payer::new(Party::Idle, method), used.idle_seconds);
     }
     move_cgroup_seconds(shares, item, node.cgroup_seconds);
     cpus
@@ -166,7 +166,7 @@ fn move_cgroup_seconds(shares: &mut Shares, item: usize, moves: &BTreeMap<Worklo
         }
     }
     for (&workload, &seconds) in moves {
-        let payer = Payer { party: Party::Workload(workload), method: Method::Cgroup };
+        let payer = Payer::new(Party::Workload(workload), Method::Cgroup);
         shares.add_even_if_zero(item, payer, seconds);
     }
 }

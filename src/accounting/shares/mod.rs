@@ -17,7 +17,7 @@ use foldhash::HashMap;
 
 use crate::model::measurement::MEMORY_FILLS;
 use crate::model::quantity::{Component, Quantity, Sharing};
-use crate::model::workload::{Method, Party, WorkloadId};
+use crate::model::workload::{Account, Method, PartId, Party, WorkloadId};
 use crate::model::{Cpu, Delta, Family, Owner, Scope, Series};
 pub use coverage::{CoverageMap, WeightedCpu};
 use cpu_time::CpuUse;
@@ -37,7 +37,7 @@ pub struct Node<'a> {
 /// The party that a sampled cgroup belongs to.
 #[derive(Clone, Copy, Debug)]
 pub struct CgroupOwner {
-    pub party: Party,
+    pub account: Account,
     /// Whether the cgroup may hold a job that perf does not see.
     pub may_hold_unsampled_jobs: bool,
 }
@@ -54,25 +54,39 @@ pub struct Claim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Payer {
     party: Party,
+    part: Option<PartId>,
     method: Method,
+}
+
+impl Payer {
+    fn new(account: impl Into<Account>, method: Method) -> Payer {
+        let Account { party, part } = account.into();
+        Payer { party, part, method }
+    }
+
+    fn account(self) -> Account {
+        Account { party: self.party, part: self.part }
+    }
 }
 
 impl Node<'_> {
     /// Who pays for what a CPU did while `owner` had it.
     fn payer_for_owner(&self, cpu: u32, owner: Owner) -> Payer {
-        let CgroupOwner { party, may_hold_unsampled_jobs } = match owner {
+        let CgroupOwner { account, may_hold_unsampled_jobs } = match owner {
             Owner::Cgroup(cgroup) => (self.owner_of)(cgroup),
-            Owner::Agent => CgroupOwner { party: Party::System, may_hold_unsampled_jobs: false },
+            Owner::Agent => {
+                CgroupOwner { account: Party::System.into(), may_hold_unsampled_jobs: false }
+            }
             Owner::Unflushed | Owner::Unknown => {
-                CgroupOwner { party: Party::Unattributed, may_hold_unsampled_jobs: true }
+                CgroupOwner { account: Party::Unattributed.into(), may_hold_unsampled_jobs: true }
             }
         };
         if let Some(claim) = self.claims.get(&cpu)
             && (owner == Owner::Unflushed || (may_hold_unsampled_jobs && !claim.is_sampled))
         {
-            return Payer { party: Party::Workload(claim.workload), method: Method::Cpuset };
+            return Payer::new(Party::Workload(claim.workload), Method::Cpuset);
         }
-        Payer { party, method: Method::Sampled }
+        Payer::new(account, Method::Sampled)
     }
 
     /// Who pays for an amount of which only the CPU is known.
@@ -81,7 +95,7 @@ impl Node<'_> {
             Some(claim) => Party::Workload(claim.workload),
             None => Party::Unattributed,
         };
-        Payer { party, method: Method::Cpuset }
+        Payer::new(party, Method::Cpuset)
     }
 }
 
@@ -101,6 +115,7 @@ pub struct Item {
 pub struct Share {
     /// The index in [`Shares::items`].
     pub item: usize,
+    pub part: Option<PartId>,
     pub method: Method,
     pub amount: f64,
 }
@@ -147,11 +162,12 @@ impl Shares {
         }
     }
 
-    fn add_even_if_zero(&mut self, item: usize, Payer { party, method }: Payer, amount: f64) {
+    fn add_even_if_zero(&mut self, item: usize, Payer { party, part, method }: Payer, amount: f64) {
         let shares = self.by_party.entry(party).or_default();
-        match shares.iter_mut().find(|share| share.item == item && share.method == method) {
+        match shares.iter_mut().find(|it| it.item == item && it.part == part && it.method == method)
+        {
             Some(share) => share.amount += amount,
-            None => shares.push(Share { item, method, amount }),
+            None => shares.push(Share { item, part, method, amount }),
         }
     }
 
@@ -162,7 +178,12 @@ impl Shares {
             if item.component.measurement == measurement
                 && shares.iter().all(|share| share.item != index)
             {
-                shares.push(Share { item: index, method: item.usual_method, amount: 0.0 });
+                shares.push(Share {
+                    item: index,
+                    part: None,
+                    method: item.usual_method,
+                    amount: 0.0,
+                });
             }
         }
     }

@@ -8,7 +8,7 @@ use super::counts::Counts;
 use super::cpu_time::CpuUse;
 use super::{Payer, Shares};
 use crate::model::quantity::Sharing;
-use crate::model::workload::{Method, Party};
+use crate::model::workload::{Account, Method, Party};
 use crate::model::{Delta, Family};
 
 /// One of a socket's online CPUs.
@@ -48,16 +48,16 @@ impl Core<'_> {
     }
 }
 
-/// What each party weighs. All of it is per second, because a CPU that was read late brings the
+/// What each account weighs. All of it is per second, because a CPU that was read late brings the
 /// counts of several refreshes.
 #[derive(Default)]
 struct Weights {
     /// The weights by a counter or a meter.
-    measured: HashMap<Party, f64>,
+    measured: HashMap<Account, f64>,
     /// The busy time for which `measured` holds.
     measured_time: f64,
     /// The busy time for which the counter did not run, or does not exist.
-    unmeasured_time: HashMap<Party, f64>,
+    unmeasured_time: HashMap<Account, f64>,
 }
 
 impl Weights {
@@ -81,13 +81,15 @@ impl Weights {
             if is_counted(&counters, payer.party) {
                 self.measured_time += time;
             } else {
-                *self.unmeasured_time.entry(payer.party).or_default() += time;
+                *self.unmeasured_time.entry(payer.account()).or_default() += time;
             }
         }
         for counts in &counters {
-            for party in counts.parties().filter(|party| is_counted(&counters, *party)) {
-                let rate = counts.of(party).rate().unwrap_or(0.0);
-                *self.measured.entry(party).or_default() += factor * rate;
+            for (account, measured) in counts.by_account() {
+                if is_counted(&counters, account.party) {
+                    *self.measured.entry(account).or_default() +=
+                        factor * measured.rate().unwrap_or(0.0);
+                }
             }
         }
     }
@@ -107,7 +109,7 @@ impl Weights {
             }
             let users = Weights::by_counter(std::slice::from_ref(core), Family::Cycles, false);
             for (payer, fraction) in users.fractions(Method::Cycles) {
-                *weights.measured.entry(payer.party).or_default() += watts * busy * fraction;
+                *weights.measured.entry(payer.account()).or_default() += watts * busy * fraction;
             }
             weights.measured_time += busy;
         }
@@ -125,13 +127,13 @@ impl Weights {
         let measured_time = if weight > 0.0 { self.measured_time } else { 0.0 };
         let time = measured_time + self.unmeasured_time.values().sum::<f64>();
         let mut fractions = Vec::new();
-        for (&party, seconds) in &self.unmeasured_time {
-            fractions.push((Payer { party, method: Method::CpuTime }, seconds / time));
+        for (&account, seconds) in &self.unmeasured_time {
+            fractions.push((Payer::new(account, Method::CpuTime), seconds / time));
         }
         if weight > 0.0 {
             let measured_part = if time > 0.0 { measured_time / time } else { 1.0 };
-            for (&party, own) in &self.measured {
-                fractions.push((Payer { party, method }, measured_part * own / weight));
+            for (&account, own) in &self.measured {
+                fractions.push((Payer::new(account, method), measured_part * own / weight));
             }
         }
         fractions
@@ -140,7 +142,7 @@ impl Weights {
 
 /// Whether these counters of a CPU all ran for enough of a party's time to speak for it.
 fn is_counted(counters: &[&Counts], party: Party) -> bool {
-    !counters.is_empty() && counters.iter().all(|counts| counts.of(party).coverage.is_sufficient())
+    !counters.is_empty() && counters.iter().all(|counts| counts.coverage_of(party).is_sufficient())
 }
 
 /// How a socket's amount is divided among those who ran.
@@ -206,9 +208,9 @@ pub fn divide(cpus: &[SocketCpu], deltas: &[SocketDelta], shares: &mut Shares) {
             continue;
         }
         let Some(item) = shares.item_for(delta, method) else { continue };
-        let idle_payer = Payer { party: Party::Idle, method };
+        let idle_payer = Payer::new(Party::Idle, method);
         let mut rest = 1.0 - unread;
-        shares.add(item, Payer { party: Party::Unattributed, method }, delta.amount * unread);
+        shares.add(item, Payer::new(Party::Unattributed, method), delta.amount * unread);
         if matches!(sharing, Sharing::PackageEnergy | Sharing::MemoryEnergy) {
             shares.add_even_if_zero(item, idle_payer, delta.amount * idle_cpus / all_cpus);
             rest = (rest - idle_cpus / all_cpus).max(0.0);

@@ -114,8 +114,11 @@ impl Case {
         let node = Node {
             cpus: &[0, 1, 2, 3].map(|id| Cpu { id, socket: 0, core: id / 2 * 2, l3: 0 }),
             owner_of: &|id| match id {
-                ..10 => CgroupOwner { party: System, may_hold_unsampled_jobs: true },
-                _ => CgroupOwner { party: Party::Workload(id), may_hold_unsampled_jobs: false },
+                ..10 => CgroupOwner { account: System.into(), may_hold_unsampled_jobs: true },
+                _ => CgroupOwner {
+                    account: Party::Workload(id).into(),
+                    may_hold_unsampled_jobs: false,
+                },
             },
             claims: &self.claims,
             cgroup_seconds: &self.cgroup_seconds,
@@ -367,7 +370,7 @@ proptest! {
             if quantity.node.is_some() {
                 let gained: f64 = deltas.map(|delta| delta.amount).sum();
                 prop_assert!((shared - gained).abs() < 1e-8, "{family:?}");
-            } else if case.claims.is_empty() && are_sampled(&case.deltas) {
+            } else if family == WorkloadCpuSeconds && case.claims.is_empty() && are_sampled(&case.deltas) {
                 // A cgroup's own account can only come out of time that no workload has.
                 prop_assert!((shared - deltas.count() as f64).abs() < 1e-9);
             }

@@ -1,6 +1,7 @@
 //! Each workload's totals: its shares, refresh after refresh, with the time that they cover.
 
 mod claims;
+mod parts;
 mod series;
 mod usage;
 
@@ -12,8 +13,8 @@ use foldhash::HashMap;
 use super::Moment;
 use super::shares::{self, CgroupOwner, Claim, CoverageMap, Node, Shares, WeightedCpu};
 use crate::model::quantity::CPU_TIME;
-use crate::model::record::Record;
-use crate::model::workload::{Party, Workload, WorkloadId};
+use crate::model::record::{NodePeaks, Record};
+use crate::model::workload::{Account, Party, Workload, WorkloadId};
 use crate::model::{Coverage, Cpu, CpuSet, Delta, Snapshot};
 use series::WorkloadSeries;
 use usage::Usage;
@@ -28,7 +29,8 @@ pub struct Refresh<'a> {
     /// Those that run or have lately ended, by their ids.
     pub workloads: &'a BTreeMap<WorkloadId, &'a Workload>,
     /// Says whose a sampled cgroup is.
-    pub party_of: &'a dyn Fn(u64) -> Party,
+    pub account_of: &'a dyn Fn(u64) -> Account,
+    pub node_peaks: NodePeaks,
     /// How many workloads may have series of their own.
     pub max_series: usize,
     pub now: Moment,
@@ -42,6 +44,7 @@ pub struct WorkloadTotals {
     /// The claims as they stood at the last refresh, since that is when the coming deltas began.
     claims: HashMap<u32, Claim>,
     last_refresh: Option<Instant>,
+    node_peaks: NodePeaks,
 }
 
 impl WorkloadTotals {
@@ -54,6 +57,7 @@ impl WorkloadTotals {
     /// Divides one refresh's deltas. Returns the workloads whose totals have grown.
     pub fn add(&mut self, refresh: &Refresh) -> Vec<WorkloadId> {
         let is_sampling = shares::are_sampled(refresh.deltas);
+        self.node_peaks = refresh.node_peaks;
         self.usage.retain(|id, _| refresh.workloads.contains_key(id));
 
         // A workload is known by its counters, else by its cgroup's CPU time, else not at all.
@@ -62,6 +66,7 @@ impl WorkloadTotals {
         let mut cgroup_seconds = BTreeMap::new();
         for (&id, workload) in refresh.workloads {
             let usage = self.usage.entry(id).or_insert_with(|| Usage::new(workload));
+            usage.note_allocation(workload, refresh.cpus);
             if workload.is_sampled && is_sampling {
                 counted.insert(id);
             }
@@ -128,6 +133,7 @@ impl WorkloadTotals {
             for (&measurement, &of_node) in &of_node {
                 let own =
                     if cpus.is_empty() { of_node } else { coverage.of(measurement, party, &cpus) };
+                usage.add_coverage_of_parts(measurement, &cpus, lived, own);
                 if usage.add_time(measurement, lived, own, busy_seconds) {
                     shares.add_zeros(party, measurement);
                 }
@@ -142,6 +148,7 @@ impl WorkloadTotals {
 
     /// Writes a workload's totals into its record, which must have its elapsed time already.
     pub fn complete(&self, workload: &Workload, record: &mut Record) {
+        record.node_peaks = self.node_peaks;
         match self.usage.get(&workload.id) {
             Some(usage) => usage.write_to(workload, record),
             None => Usage::new(workload).write_to(workload, record),
@@ -155,22 +162,22 @@ impl WorkloadTotals {
 }
 
 fn owner_of(refresh: &Refresh, cgroup: u64) -> CgroupOwner {
-    let party = (refresh.party_of)(cgroup);
-    let Party::Workload(id) = party else {
-        return CgroupOwner { party, may_hold_unsampled_jobs: true };
+    let account = (refresh.account_of)(cgroup);
+    let Party::Workload(id) = account.party else {
+        return CgroupOwner { account, may_hold_unsampled_jobs: true };
     };
     match refresh.workloads.get(&id) {
         Some(workload) => {
-            CgroupOwner { party, may_hold_unsampled_jobs: workload.kind.may_hold_unsampled_jobs }
+            CgroupOwner { account, may_hold_unsampled_jobs: workload.kind.may_hold_unsampled_jobs }
         }
-        None => CgroupOwner { party: Party::Unattributed, may_hold_unsampled_jobs: false },
+        None => CgroupOwner { account: Party::Unattributed.into(), may_hold_unsampled_jobs: false },
     }
 }
 
 /// Each measurement's coverage for a workload that has never run, and so might use any CPU.
 fn coverage_of_node(cpus: &[Cpu], coverage: &CoverageMap) -> BTreeMap<&'static str, Coverage> {
     let all: Vec<WeightedCpu> =
-        cpus.iter().map(|cpu| WeightedCpu { cpu: cpu.id, weight: 1.0 }).collect();
+        cpus.iter().map(|cpu| WeightedCpu { cpu: cpu.id, weight: 1.0, part: None }).collect();
     let mut by_measurement = BTreeMap::new();
     for measurement in coverage.measurements() {
         by_measurement.insert(measurement, coverage.of(measurement, Party::Idle, &all));
@@ -180,4 +187,9 @@ fn coverage_of_node(cpus: &[Cpu], coverage: &CoverageMap) -> BTreeMap<&'static s
 
 fn has_all(set: &CpuSet, cpus: &[Cpu]) -> bool {
     cpus.iter().all(|cpu| set.contains(cpu.id))
+}
+
+/// Rounds to six decimal places, which keeps records short.
+fn round(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6
 }

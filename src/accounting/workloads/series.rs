@@ -65,6 +65,8 @@ struct OwnSeries {
     info: Arc<Series>,
     totals: Vec<Total>,
     missed: BTreeMap<&'static str, Missed>,
+    /// The series of its allocated CPUs with their number, while it runs and has any.
+    allocated_cpus: Option<(Arc<Series>, u32)>,
     last_alive: Instant,
 }
 
@@ -116,14 +118,20 @@ impl WorkloadSeries {
         }
         for (id, workload) in refresh.workloads {
             if let Some(usage) = usage.get_mut(id) {
-                self.add_missed_time(workload, usage, since);
+                self.follow_usage(workload, usage, since);
             }
         }
     }
 
-    fn add_missed_time(&mut self, workload: &Workload, usage: &mut Usage, since: SystemTime) {
+    /// Brings the series up to date that do not come from shares.
+    fn follow_usage(&mut self, workload: &Workload, usage: &mut Usage, since: SystemTime) {
         let key = Key::of(workload);
         let Some(own) = self.workloads.get_mut(&key) else { return };
+        let allocated = usage.allocated_cpus.filter(|_| workload.ended.is_none());
+        if allocated != own.allocated_cpus.as_ref().map(|(_, count)| *count) {
+            let series = Series::new(Family::WorkloadAllocatedCpus, &key.labels());
+            own.allocated_cpus = allocated.map(|count| (series, count));
+        }
         for (&measurement, usage) in usage.measurements_mut() {
             let is_new = !own.missed.contains_key(measurement);
             if is_new && usage.unexported_missed_seconds < LEAST_MISSED_SECONDS {
@@ -173,6 +181,7 @@ impl WorkloadSeries {
                     info,
                     totals: Vec::new(),
                     missed: BTreeMap::new(),
+                    allocated_cpus: None,
                     last_alive: now,
                 };
                 self.workloads.insert(Key::of(workload), own);
@@ -204,6 +213,9 @@ impl WorkloadSeries {
             Family::ALL.iter().copied().filter(|family| is_shown(*family, snapshot)).collect();
         for own in self.workloads.values() {
             snapshot.push(&own.info, Value::Gauge(1.0));
+            if let Some((series, count)) = &own.allocated_cpus {
+                snapshot.push(series, Value::Gauge(f64::from(*count)));
+            }
             for total in own.totals.iter().filter(|total| shown.contains(&total.series.family)) {
                 if own.missed.get(total.measurement).is_none_or(|missed| !missed.is_ongoing) {
                     snapshot.push(&total.series, total.value.value());
@@ -241,6 +253,9 @@ impl OwnSeries {
 fn is_shown(family: Family, snapshot: &Snapshot) -> bool {
     if family == Family::WorkloadEvents && !snapshot.samples(Family::Cycles).is_empty() {
         return false;
+    }
+    if family == Family::WorkloadScalarFlops {
+        return !snapshot.samples(Family::Flops).is_empty();
     }
     let Some(quantity) = Quantity::of(family) else { return false };
     quantity.node.is_none_or(|node| !snapshot.samples(node).is_empty())

@@ -3,17 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use super::parts::PartUsage;
+use super::{has_all, round};
 use crate::accounting::shares::{CoverageMap, Item, Share, WeightedCpu};
 use crate::model::cpu_list::CpuList;
-use crate::model::quantity::{Field, Quantity};
-use crate::model::record::Record;
-use crate::model::workload::Workload;
-use crate::model::{Coverage, CpuSet, Measured, Totals};
+use crate::model::quantity::{CPU_TIME, Field, Quantity, SCALAR_FLOPS};
+use crate::model::record::{PartRecord, Record};
+use crate::model::workload::{PartId, Workload};
+use crate::model::{Coverage, Cpu, CpuSet, Measured, Totals};
 
 /// A workload must run for this long in a refresh for a gap in its counts to be more than chance.
 const LEAST_BUSY_SECONDS: f64 = 0.01;
 /// Fractions are stored rounded, so a smaller difference between them means nothing.
 const ROUNDING: f64 = 1e-5;
+/// Two measurements whose covered times differ by less than this part cover the same time.
+const SAME_TIME: f64 = 0.02;
 
 /// All that has been added up for one workload.
 pub struct Usage {
@@ -34,6 +38,9 @@ pub struct Usage {
     last_cpus: CpuSet,
     /// How much of its cgroup's own account has been dealt with.
     cgroup_seconds_taken: f64,
+    /// How many CPUs were set aside for it, when it last ran.
+    pub allocated_cpus: Option<u32>,
+    parts: BTreeMap<PartId, PartUsage>,
 }
 
 /// One workload's use of one measurement.
@@ -66,6 +73,8 @@ impl Usage {
             used_cpus: CpuSet::default(),
             last_cpus: CpuSet::default(),
             cgroup_seconds_taken: 0.0,
+            allocated_cpus: None,
+            parts: BTreeMap::new(),
         }
     }
 
@@ -74,7 +83,12 @@ impl Usage {
         let mut usage = Usage::new(workload);
         usage.totals = record.totals.clone();
         usage.methods = record.methods.clone();
-        let cpus = record.cpus.as_deref().and_then(|list| list.parse::<CpuList>().ok());
+        for (id, part) in (0..).zip(&workload.parts) {
+            let recorded = record.parts.iter().find(|recorded| recorded.name == part.name);
+            usage.parts.extend(recorded.map(|recorded| (id, PartUsage::resumed(recorded))));
+        }
+        let cpus = record.used_cpus.as_ref().or(record.cpus.as_ref());
+        let cpus = cpus.and_then(|list| list.parse::<CpuList>().ok());
         usage.used_cpus = cpus.unwrap_or_default().into();
         for (quantity, field) in Quantity::recorded() {
             for component in quantity.components {
@@ -105,6 +119,13 @@ impl Usage {
         Some(seconds - std::mem::replace(&mut self.cgroup_seconds_taken, seconds))
     }
 
+    /// Notes how many CPUs the workload has. A runtime that lists every CPU means no limit by it.
+    pub fn note_allocation(&mut self, workload: &Workload, online: &[Cpu]) {
+        let own = workload.own_cpus.as_ref();
+        let own = own.filter(|own| workload.kind.may_own_every_cpu || !has_all(own, online));
+        self.allocated_cpus = own.map(|own| own.to_vec().len() as u32);
+    }
+
     /// Moves on to `now`, and returns for how long the workload has lived since the last call.
     pub fn advance(&mut self, workload: &Workload, now: Instant, unread_cpus: &[u32]) -> f64 {
         let until = workload.ended.unwrap_or(now).max(self.accounted_until);
@@ -132,13 +153,16 @@ impl Usage {
         if ran_on.is_empty() {
             let cpus = if self.last_cpus.is_empty() { own_cpus } else { Some(&self.last_cpus) };
             let cpus = cpus.map(CpuSet::to_vec).unwrap_or_default();
-            return cpus.into_iter().map(|cpu| WeightedCpu { cpu, weight: 1.0 }).collect();
+            return cpus
+                .into_iter()
+                .map(|cpu| WeightedCpu { cpu, weight: 1.0, part: None })
+                .collect();
         }
         // It has probably stayed on any of its CPUs whose reader is late.
         let weight = ran_on.iter().map(|cpu| cpu.weight).sum::<f64>() / ran_on.len() as f64;
         for cpu in std::mem::take(&mut self.last_cpus).to_vec() {
             if coverage.is_late(cpu) {
-                ran_on.push(WeightedCpu { cpu, weight });
+                ran_on.push(WeightedCpu { cpu, weight, part: None });
             }
         }
         for WeightedCpu { cpu, .. } in &ran_on {
@@ -179,12 +203,31 @@ impl Usage {
         !usage.is_missing && !std::mem::replace(&mut usage.has_zeros, true)
     }
 
+    /// Gives each part that ran on these CPUs in `seconds` of life the workload's coverage.
+    pub fn add_coverage_of_parts(
+        &mut self,
+        measurement: &'static str,
+        cpus: &[WeightedCpu],
+        seconds: f64,
+        fractions: Coverage,
+    ) {
+        for cpu in cpus {
+            if let Some(part) = cpu.part {
+                let coverage = fractions * (seconds * cpu.weight);
+                self.parts.entry(part).or_default().add_coverage(measurement, coverage);
+            }
+        }
+    }
+
     /// Adds the workload's shares of one refresh.
     pub fn add_shares(&mut self, shares: &[Share], items: &[Item]) {
-        for &Share { item, method, amount } in shares {
+        for &Share { item, part, method, amount } in shares {
             let Item { quantity, component, series, .. } = &items[item];
             let Some(field) = &quantity.field else { continue };
             self.totals.add(field, series, amount);
+            if let Some(part) = part {
+                self.parts.entry(part).or_default().add(field, amount);
+            }
             self.measurements.entry(component.measurement).or_default().measured.amount += amount;
             let methods = self.methods.get(field.name);
             let is_known = methods.is_some_and(|methods| methods.contains(method.label()));
@@ -202,12 +245,21 @@ impl Usage {
 
     /// Writes the totals and their quality into a record that has its elapsed time already.
     pub fn write_to(&self, workload: &Workload, record: &mut Record) {
-        let cpus = workload.own_cpus.as_ref().unwrap_or(&self.used_cpus);
-        let cpus: CpuList = cpus.to_vec().into_iter().collect();
-        record.cpus = (!cpus.is_empty()).then(|| cpus.to_string());
+        record.cpus = cpu_list(workload.own_cpus.as_ref().unwrap_or(&self.used_cpus));
+        record.used_cpus = cpu_list(&self.used_cpus);
+        record.allocated_cpus = self.allocated_cpus;
         record.totals = self.totals.clone();
         for (quantity, field) in Quantity::recorded() {
             self.write_total(quantity, field, record);
+        }
+        record.mean_clock_hertz = ratio(record, "cycles", CPU_TIME).map(f64::round);
+        record.scalar_flops_fraction =
+            ratio(record, SCALAR_FLOPS, "flops").map(|it| round(it).min(1.0));
+        for (id, part) in (0..).zip(&workload.parts) {
+            let (name, start, end) = (part.name.clone(), part.start, part.end);
+            let mut recorded = PartRecord { name, start, end, ..PartRecord::default() };
+            self.parts.get(&id).unwrap_or(&PartUsage::default()).write_to(&mut recorded, record);
+            record.parts.push(recorded);
         }
     }
 
@@ -273,7 +325,16 @@ impl Usage {
     }
 }
 
-/// Rounds to six decimal places, which keeps records short.
-fn round(value: f64) -> f64 {
-    (value * 1e6).round() / 1e6
+fn cpu_list(cpus: &CpuSet) -> Option<String> {
+    let list: CpuList = cpus.to_vec().into_iter().collect();
+    (!list.is_empty()).then(|| list.to_string())
+}
+
+/// The ratio of two measurements' rates. It is known only if both cover the same time, since the
+/// workload may have done other work in the rest.
+fn ratio(record: &Record, above: &str, below: &str) -> Option<f64> {
+    let (above, below) = (record.measurements.get(above)?, record.measurements.get(below)?);
+    let time_ratio = above.coverage.covered() / below.coverage.covered();
+    let ratio = above.rate()? / below.rate()?;
+    (ratio.is_finite() && (time_ratio - 1.0).abs() < SAME_TIME).then_some(ratio)
 }

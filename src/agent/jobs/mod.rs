@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::control::socket;
 use crate::hardware::host::Host;
 use crate::ledger::Ledger;
-use crate::model::record::CheckpointEntry;
+use crate::model::record::{CheckpointEntry, NodePeaks};
 use crate::model::{Delta, Snapshot};
 use crate::os::platform::Platform;
 use crate::os::state_folder;
@@ -94,6 +94,11 @@ impl JobAccounting {
     /// A recorder whose first checkpoint is due at once.
     pub fn recorder(&self) -> Recorder {
         Recorder { shared: Arc::clone(&self.shared), next_checkpoint: self.shared.clock.now() }
+    }
+
+    /// Sets the ceilings of the roofline that records hold from now on.
+    pub fn set_node_peaks(&self, peaks: NodePeaks) {
+        self.shared.state.lock().node_peaks = peaks;
     }
 
     /// Divides the deltas of a refresh among the workloads.

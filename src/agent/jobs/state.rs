@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::accounting::{Moment, Refresh, WorkloadTotals};
 use crate::config::Config;
 use crate::hardware::host::Host;
-use crate::model::record::{CheckpointEntry, Record};
+use crate::model::record::{CheckpointEntry, NodePeaks, Record};
 use crate::model::workload::WorkloadId;
 use crate::model::{Delta, Owner};
 use crate::os::clock::Clock;
@@ -18,6 +18,7 @@ pub struct JobState {
     pub registry: Registry,
     pub totals: WorkloadTotals,
     pub config: Config,
+    pub node_peaks: NodePeaks,
     /// Whether the kernel sampled cgroup switches at the last refresh.
     is_sampling: bool,
 }
@@ -30,6 +31,7 @@ impl JobState {
             registry: Registry::new(identity, clock.clone()),
             totals: WorkloadTotals::default(),
             config: Config::default(),
+            node_peaks: NodePeaks::default(),
             is_sampling: false,
             cgroups,
         };
@@ -83,7 +85,8 @@ impl JobState {
             cpus: &host.cpus,
             unread_cpus: &unread_cpus,
             workloads: &self.registry.workloads(),
-            party_of: &|cgroup| self.tree.party(cgroup),
+            account_of: &|cgroup| self.tree.account(cgroup),
+            node_peaks: self.node_peaks,
             max_series: self.config.workloads.max_workloads,
             now,
         });

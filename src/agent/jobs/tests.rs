@@ -404,3 +404,83 @@ fn a_resumed_record_keeps_its_totals_and_rates_whether_or_not_it_lists_measureme
         assert!((record.measured_fraction["flops"] - 0.5).abs() < 1e-3, "{record:?}");
     }
 }
+
+/// Each part as its name and its FLOPs.
+fn parts(record: &Record) -> Vec<(&str, Option<f64>)> {
+    record.parts.iter().map(|part| (part.name.as_str(), part.totals.get("flops"))).collect()
+}
+
+#[test]
+fn each_step_has_its_own_totals_across_a_restart_and_one_that_was_not_counted_has_none() {
+    let mut bench = Bench::new(&[""]);
+    let batch = bench.make(&format!("{SCOPE}/job_7/step_batch/user/task_0"));
+    let first = bench.job(7);
+    bench.run(&[batch, first, first]);
+    bench.remove("step_0");
+    let checkpoint = bench.state.checkpoint();
+    bench.state = bench.restarted("boot");
+    bench.state.resume(checkpoint);
+    let second = bench.make(&format!("{SCOPE}/job_7/step_1"));
+    bench.refresh(batch);
+    bench.flop_coverage = Coverage::missed(1.0);
+    bench.refresh(second);
+    bench.remove("job_7");
+
+    let record = bench.finished().remove(0);
+    assert_eq!(parts(&record), [("batch", Some(200.0)), ("0", Some(200.0)), ("1", None)]);
+    let seconds: Vec<_> = record.parts.iter().map(|part| part.totals.get("cpu_seconds")).collect();
+    assert_eq!(seconds, [Some(2.0), Some(2.0), Some(1.0)]);
+    let first = &record.parts[1];
+    assert_eq!(first.end.unwrap().duration_since(first.start).as_secs(), 3);
+    assert_eq!(
+        serde_json::from_str::<Record>(&serde_json::to_string(&record).unwrap()).unwrap(),
+        record
+    );
+}
+
+#[test]
+fn steps_beyond_the_limit_are_taken_together() {
+    let mut bench = Bench::new(&[""]);
+    for step in 0..300 {
+        let owner = bench.make(&format!("{SCOPE}/job_7/step_{step}"));
+        bench.refresh(owner);
+        bench.remove(&format!("step_{step}"));
+    }
+    let record = bench.state.checkpoint().remove(0).record;
+    assert_eq!(parts(&record)[31..], [("31", Some(100.0)), ("(others)", Some(26_800.0))]);
+}
+
+#[test]
+fn a_pods_containers_are_its_parts_under_every_runtime() {
+    let (uid, id) = ("a1".repeat(16), "5e".repeat(32));
+    for path in [
+        format!("kubepods/pod{uid}/{id}"),
+        format!("kubepods.slice/kubepods-pod{uid}.slice/cri-containerd-{id}.scope"),
+        format!("kubepods.slice/kubepods-pod{uid}.slice/crio-{id}.scope/container"),
+        format!("system.slice/containerd.service/kubepods-pod{uid}.slice:cri-containerd:{id}"),
+    ] {
+        let mut bench = Bench::new(&[""]);
+        let container = bench.make(&path);
+        bench.refresh(container);
+        assert_eq!(
+            parts(&bench.state.checkpoint()[0].record),
+            [(id.as_str(), Some(100.0))],
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn allocated_cpus_are_told_from_those_that_were_used() {
+    let mut bench = Bench::new(&[""]);
+    bench.write(&format!("{SCOPE}/job_1/cpuset.cpus"), "0-1");
+    let jobs = [bench.job(1), bench.job(2)];
+    bench.run(&jobs);
+    assert_eq!(bench.exported(Family::WorkloadAllocatedCpus), ["1=2"]);
+    bench.remove(SCOPE);
+    let records = bench.finished();
+    let cpus: Vec<_> =
+        records.iter().map(|it| (it.allocated_cpus, it.used_cpus.as_deref())).collect();
+    assert_eq!(cpus, [(Some(2), Some("0")), (None, Some("0"))]);
+    assert_eq!(bench.exported(Family::WorkloadAllocatedCpus), [""; 0]);
+}

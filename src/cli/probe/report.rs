@@ -9,7 +9,6 @@ use crate::hardware::host::inventory::Inventory;
 use crate::hardware::host::{Host, Identity, isa};
 use crate::hardware::plan::{Input, Outcome, Plan, descriptors};
 use crate::model::Cause;
-use crate::model::Family;
 use crate::model::quantity::Quantity;
 use crate::sources::amd_gpu;
 
@@ -247,7 +246,7 @@ fn count_series(plan: &Plan) -> usize {
     for group in &plan.groups {
         totals.extend(group.feeds.iter().map(|feed| &feed.series));
     }
-    totals.retain(|series| series.family != Family::WorkloadCpuSeconds);
+    totals.retain(|series| Quantity::of(series.family).is_none_or(|it| it.node.is_some()));
     let quantities = totals.iter().filter_map(|series| Quantity::of(series.family));
     let rates = quantities.filter(|quantity| quantity.node_rate.is_some()).count();
     let mut statuses = BTreeSet::new();

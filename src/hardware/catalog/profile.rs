@@ -200,6 +200,9 @@ pub struct Term {
     /// as a difference.
     #[serde(default = "one")]
     pub times: f64,
+    /// Whether it counts scalar operations, which workloads then also get a total of.
+    #[serde(default)]
+    pub scalar: bool,
     /// A further weight that depends on the machine.
     pub scale: Option<Scale>,
     /// The programmable counters that it occupies: 0 on a fixed counter, and 2 for AMD's FLOPs.

@@ -8,6 +8,7 @@ pub mod inventory;
 pub mod isa;
 mod meters;
 mod pmu;
+pub mod ratings;
 mod topology;
 
 use std::collections::BTreeSet;

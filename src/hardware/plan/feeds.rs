@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::candidate::{Candidate, EncodedTerm, Unit};
 use super::layout::Position;
-use super::{Feed, Input};
-use crate::config::Detail;
+use super::{Feed, Input, SourceId};
+use crate::config::{Config, Detail};
 use crate::hardware::catalog::profile::{Scope, Term};
+use crate::model::quantity::SCALAR_FLOPS;
 use crate::model::{Cpu, Family, Series};
 
 /// A term, with the place where its unit counts it.
@@ -25,13 +26,15 @@ pub struct PlacedFeed {
 /// Makes the feeds of one plan.
 pub struct FeedBuilder {
     detail: Detail,
+    follows_workloads: bool,
     /// Every series named so far, so that hundreds of CPUs share one copy of their socket's.
     series: BTreeSet<Arc<Series>>,
 }
 
 impl FeedBuilder {
-    pub fn new(detail: Detail) -> FeedBuilder {
-        FeedBuilder { detail, series: BTreeSet::new() }
+    pub fn new(config: &Config) -> FeedBuilder {
+        let follows_workloads = !config.workloads.kinds.is_empty();
+        FeedBuilder { detail: config.detail, follows_workloads, series: BTreeSet::new() }
     }
 
     /// Makes one feed for each series and bin among a unit's terms. The feeds divide `share`, the
@@ -69,6 +72,9 @@ impl FeedBuilder {
         let count = feeds.len() as f64;
         for placed in &mut feeds {
             placed.feed.share /= count;
+        }
+        if self.follows_workloads {
+            feeds.extend(scalar_feeds(candidate, cpu, terms));
         }
         feeds
     }
@@ -113,4 +119,26 @@ impl FeedBuilder {
         self.series.insert(series.clone());
         series
     }
+}
+
+/// Makes a feed of each bin's scalar terms. They reuse the counters of the FLOPs that they are part
+/// of, and have no series or coverage on the node.
+fn scalar_feeds(candidate: &Candidate, cpu: Option<&Cpu>, terms: &[PlacedTerm]) -> Vec<PlacedFeed> {
+    let mut feeds: Vec<PlacedFeed> = Vec::new();
+    for PlacedTerm { encoded, position } in terms.iter().filter(|it| it.encoded.term.scalar) {
+        let weight = (Input::Value(position.index), encoded.weight);
+        if let Some(same) = feeds.iter_mut().find(|other| other.bin == position.bin) {
+            same.feed.weights.push(weight);
+            continue;
+        }
+        let feed = Feed {
+            source: SourceId { measurement: SCALAR_FLOPS.into(), ..candidate.id.clone() },
+            series: Series::new(Family::WorkloadScalarFlops, &[]),
+            cpu: cpu.map(|cpu| cpu.id),
+            weights: vec![weight],
+            share: 0.0,
+        };
+        feeds.push(PlacedFeed { bin: position.bin, feed });
+    }
+    feeds
 }

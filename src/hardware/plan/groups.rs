@@ -54,7 +54,7 @@ impl<'a> Groups<'a> {
             meters: Vec::new(),
             proc_stat_cpus: Vec::new(),
             proc_stat_feeds: Vec::new(),
-            feed_builder: FeedBuilder::new(request.config.detail),
+            feed_builder: FeedBuilder::new(request.config),
         }
     }
 

@@ -64,8 +64,15 @@ pub fn plan_without(
 /// Describes an event from the config as a source. It may multiplex, since the user asked for it.
 fn custom_source(CustomEvent { pmu, name, event }: &CustomEvent) -> Source {
     let labels = [("event".to_owned(), name.clone())].into();
-    let term =
-        Term { event: event.clone(), times: 1.0, scale: None, counters: 1, into: None, labels };
+    let term = Term {
+        event: event.clone(),
+        times: 1.0,
+        scalar: false,
+        scale: None,
+        counters: 1,
+        into: None,
+        labels,
+    };
     Source { pmu: vec![pmu.clone()], multiplex: true, count: vec![term], ..Source::default() }
 }
 

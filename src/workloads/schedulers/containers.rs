@@ -16,6 +16,7 @@ pub const SCHEDULER: Scheduler = Scheduler {
         may_hold_unsampled_jobs: false,
     },
     id_of,
+    part_of: super::no_parts,
     nesting: Nesting::OuterWins,
 };
 

@@ -21,6 +21,7 @@ pub const SCHEDULER: Scheduler = Scheduler {
         may_hold_unsampled_jobs: false,
     },
     id_of,
+    part_of: container_of,
     nesting: Nesting::WinsIf(only_keeps_pods),
 };
 
@@ -44,6 +45,13 @@ fn uid_in_slice(folder: &str) -> Option<&str> {
     let (class, uid) = slice.rsplit_once("-pod")?;
     let classes = ["kubepods", "kubepods-burstable", "kubepods-besteffort"];
     classes.iter().any(|known| class.ends_with(known)).then_some(uid)
+}
+
+/// The id of the container that a folder is. It ends the name, under every runtime and driver.
+fn container_of(folder: &str) -> Option<&str> {
+    let name = folder.strip_suffix(".scope").unwrap_or(folder);
+    let id = name.rsplit(['-', ':']).next()?;
+    (is_hex(id, 64) && !name.starts_with("crio-conmon-")).then_some(id)
 }
 
 /// Whether the outer workload is only the place where a kubelet's pods are kept: the container of

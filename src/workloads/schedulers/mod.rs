@@ -24,6 +24,9 @@ pub struct Scheduler {
     /// The id of the workload whose own folder is `last`, below the folders `above`.
     id_of: fn(above: &[&str], last: &str) -> Option<String>,
     nesting: Nesting,
+    /// The name of the step or container that a folder is, if it is one. The folder is a workload's
+    /// own, or one directly inside that.
+    part_of: fn(folder: &str) -> Option<&str>,
 }
 
 /// What a scheduler's folder is when it lies inside another workload's.
@@ -83,6 +86,17 @@ fn recognise(parts: &[&str]) -> Option<(&'static Scheduler, String)> {
             return Some((scheduler, id));
         }
     }
+    None
+}
+
+/// The name of the part of a workload that a folder in it is, if it is one.
+pub fn part_of(kind: WorkloadKind, folder: &str) -> Option<&str> {
+    let scheduler = SCHEDULERS.iter().find(|scheduler| scheduler.kind == kind)?;
+    (scheduler.part_of)(folder)
+}
+
+/// For a scheduler whose workloads have no parts.
+fn no_parts(_folder: &str) -> Option<&str> {
     None
 }
 

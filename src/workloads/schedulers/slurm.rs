@@ -15,6 +15,7 @@ pub const SCHEDULER: Scheduler = Scheduler {
         may_hold_unsampled_jobs: false,
     },
     id_of,
+    part_of: step_of,
     nesting: Nesting::OuterWins,
 };
 
@@ -30,6 +31,11 @@ fn id_of(above: &[&str], last: &str) -> Option<String> {
         _ => None,
     };
     id.map(str::to_owned)
+}
+
+/// The step that a folder such as `step_0`, `step_batch` or `step_0+1` is.
+fn step_of(folder: &str) -> Option<&str> {
+    folder.strip_prefix("step_").filter(|step| !step.is_empty())
 }
 
 /// The job's user, which only cgroup v1 has in the job's path.

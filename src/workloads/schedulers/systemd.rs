@@ -14,6 +14,7 @@ pub const SCHEDULER: Scheduler = Scheduler {
         may_hold_unsampled_jobs: true,
     },
     id_of,
+    part_of: super::no_parts,
     // The init system of a container or a user has units that are named like the host's.
     nesting: Nesting::Ignored,
 };
