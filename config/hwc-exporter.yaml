@@ -68,7 +68,8 @@ workloads:
   max_workloads: 1000
   # Where kubelet keeps a folder per pod. Only the folders' names are read.
   pod_logs: /var/log/pods
-  # The ledger's oldest files go when either limit is passed.
+  # The ledger's oldest files go when either limit is passed. The time is a day or more, such as
+  # 6months, or never.
   retention: 90d
   retention_mib: 256
   # Pause while this file belongs to anyone but root or the agent's user.

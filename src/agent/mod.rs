@@ -95,8 +95,10 @@ impl Agent {
         self.start_jobs(config, &supervisor.platform)?;
         supervisor.reload(config, &catalog, &self.engine);
         let mut engine = self.engine.lock();
-        if let Some(jobs) = engine.jobs.take_if(|_| config.workloads.kinds.is_empty()) {
-            jobs.stop();
+        if let Some(jobs) = engine.jobs.take_if(|_| config.workloads.kinds.is_empty())
+            && let Err(cause) = jobs.stop()
+        {
+            tracing::error!("{cause:#}");
         }
         if let Some(jobs) = &engine.jobs {
             jobs.reload(config);
@@ -105,17 +107,17 @@ impl Agent {
         Ok(())
     }
 
-    /// Records what running jobs have counted, and releases the counters.
-    pub fn stop(&self) {
+    /// Records what running jobs have counted, and releases the counters. It fails if records are
+    /// lost because the ledger cannot be written.
+    pub fn stop(&self) -> Result<()> {
         self.supervisor.lock().is_running = false;
         let mut engine = self.engine.lock();
         if engine.jobs.is_some() {
             engine.refresh();
         }
-        if let Some(jobs) = engine.jobs.take() {
-            jobs.stop();
-        }
+        let recorded = engine.jobs.take().map_or(Ok(()), JobAccounting::stop);
         engine.sources.clear();
+        recorded
     }
 
     /// Starts to follow workloads, if the config asks for that and none are followed yet.

@@ -65,6 +65,6 @@ impl SteppedAgent {
 
     /// Stops as the agent does at SIGTERM.
     pub fn stop(self) {
-        self.agent.stop();
+        self.agent.stop().unwrap();
     }
 }

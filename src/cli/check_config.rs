@@ -22,5 +22,8 @@ pub fn run(Args { file }: Args, mut flags: Flags) -> Result<()> {
     let config = flags.config()?;
     Catalog::load(&config)?;
     export::check(&config).with_context(|| file.display().to_string())?;
+    if let Some(warning) = config.workloads.warning() {
+        writeln!(io::stderr(), "{}: warning: {warning}", file.display())?;
+    }
     Ok(writeln!(io::stdout(), "{}: ok", file.display())?)
 }

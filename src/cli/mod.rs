@@ -95,7 +95,7 @@ fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
         Some(Command::Top(args)) => top::run(args, &flags.config()?)?,
         Some(Command::Pause(args)) => pause::pause(args, &flags.config()?)?,
         Some(Command::Resume(args)) => pause::resume(args, &flags.config()?)?,
-        Some(Command::Jobs(args)) => jobs::run(args, &flags.config()?)?,
+        Some(Command::Jobs(args)) => return jobs::run(args, &flags.config()?),
         Some(Command::Hook(args)) => hook::run(args, &flags.config()?)?,
         Some(Command::GpuKernels(args)) => gpu_kernels::run(args, &flags.config()?)?,
         Some(Command::Completions(args)) => completions::run(args)?,

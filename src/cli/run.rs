@@ -28,8 +28,8 @@ pub fn run(flags: Flags) -> Result<()> {
         move || to_scrape.snapshot(),
         move || reload(&to_reload, &flags, &first),
     );
-    agent.stop();
-    served
+    let stopped = agent.stop();
+    served.and(stopped)
 }
 
 /// Reads the config again and gives it to the agent. Returns it if it is good.

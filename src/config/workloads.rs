@@ -4,9 +4,12 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
-use crate::config::yaml;
+/// The ledger starts a new file each day, so this is also the shortest retention.
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
+const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * DAY.as_secs());
 
 /// A kind of workload that the agent finds and accounts for.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
@@ -27,8 +30,9 @@ pub struct Settings {
     pub max_workloads: usize,
     /// The folder in which kubelet keeps a folder for each pod.
     pub pod_logs: String,
-    #[serde(deserialize_with = "yaml::duration")]
-    pub retention: Duration,
+    /// How long records are kept, as it was written. `None` stands for `never`.
+    #[serde(deserialize_with = "deserialize_retention")]
+    pub retention: Option<Duration>,
     pub retention_mib: NonZeroU32,
     /// The agent pauses while another user owns this file, as LIKWID's users do.
     pub likwid_lock: Option<PathBuf>,
@@ -43,10 +47,50 @@ impl Default for Settings {
             kinds: Vec::new(),
             max_workloads: 1000,
             pod_logs: "/var/log/pods".into(),
-            retention: Duration::from_secs(90 * 24 * 3600),
+            retention: Some(DEFAULT_RETENTION),
             retention_mib: const { NonZeroU32::new(256).unwrap() },
             likwid_lock: None,
             unrecorded: false,
         }
+    }
+}
+
+impl Settings {
+    /// The age at which records are removed, if any. Whoever writes `0` or `6m` means no limit or six
+    /// months, so a retention under a day removes nothing.
+    pub fn max_age(&self) -> Option<Duration> {
+        self.retention.filter(|retention| *retention >= DAY)
+    }
+
+    /// The size above which the oldest records are removed.
+    pub fn max_bytes(&self) -> u64 {
+        u64::from(self.retention_mib.get()) << 20
+    }
+
+    /// What to tell the user of a retention that is accepted but not obeyed.
+    pub fn warning(&self) -> Option<String> {
+        let too_short = self.retention.filter(|retention| *retention < DAY)?;
+        Some(format!(
+            "workloads.retention is {}, which is under a day, so no record is removed for its age: \
+             write never for no limit, or a time such as 90d or 6months (m is minutes)",
+            humantime::format_duration(too_short)
+        ))
+    }
+}
+
+fn deserialize_retention<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Duration>, D::Error> {
+    let Some(text) = Option::<String>::deserialize(input)? else {
+        return Ok(Some(DEFAULT_RETENTION));
+    };
+    if text.eq_ignore_ascii_case("never") {
+        return Ok(None);
+    }
+    match humantime::parse_duration(&text) {
+        Ok(retention) => Ok(Some(retention)),
+        Err(_) => Err(D::Error::custom(format!(
+            "{text:?} is not a retention such as 90d, 6months, 2years or never"
+        ))),
     }
 }

@@ -1,7 +1,6 @@
 //! The agent's side of `pause` and `resume`.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ const MAX_HOLDS: usize = 1024;
 /// Answers on the control socket, and keeps other agents out of the state folder, until dropped.
 pub struct ControlServer {
     _socket: socket::Server,
-    _folder_lock: File,
+    _folder_lock: state_folder::Claim,
 }
 
 impl ControlServer {

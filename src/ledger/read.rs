@@ -1,29 +1,50 @@
 //! Reading a ledger, which needs no agent and no lock.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::{CHECKPOINT, FOLDER};
-use crate::model::record::{Record, VERSION};
+use super::backlog::Dropped;
+use super::files::{self, Listing, Paths};
+use super::index::Index;
+use super::lines::{self, Position};
+use super::reserve;
+use crate::config::workloads::DAY;
+use crate::model::record::Record;
 
-/// Far above any record. It bounds what a file of something else can allocate.
-const MAX_LINE_BYTES: u64 = 1 << 20;
-const MAX_COMPLAINTS: usize = 5;
+/// A reason why records may be missing from a list.
+#[derive(Debug)]
+pub struct Omission {
+    message: String,
+    /// The missing records ended no earlier than this, if that is known.
+    earliest_end: Option<Timestamp>,
+    /// They ended no later than this, if that is known.
+    latest_end: Option<Timestamp>,
+}
 
-/// Where a line is. Its file stays open, so neither retention nor a new checkpoint can take it.
-pub(super) struct Bookmark {
-    file: Rc<File>,
-    offset: u64,
-    length: usize,
+impl Omission {
+    fn at_any_time(message: String) -> Omission {
+        Omission { message, earliest_end: None, latest_end: None }
+    }
+
+    /// Whether a missing record may have ended at or after `since`, and before `until`.
+    pub fn may_be_within(&self, since: Option<Timestamp>, until: Option<Timestamp>) -> bool {
+        let is_earlier =
+            matches!((self.latest_end, since), (Some(end), Some(since)) if end < since);
+        let is_later =
+            matches!((self.earliest_end, until), (Some(end), Some(until)) if end >= until);
+        !is_earlier && !is_later
+    }
+}
+
+impl fmt::Display for Omission {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
 }
 
 /// A record that has been found. A full ledger's records themselves would take over a gigabyte.
@@ -31,124 +52,185 @@ pub struct Listed {
     start: Timestamp,
     workload: Box<str>,
     id: Rc<str>,
-    line: Bookmark,
+    place: Place,
+}
+
+enum Place {
+    InFile(Position),
+    /// The reserve is overwritten in place, so its few records are kept whole.
+    InMemory(Box<Record>),
 }
 
 impl Listed {
+    /// The whole record.
     pub fn load(&self) -> Result<Record> {
-        let mut line = vec![0; self.line.length];
-        let read = self.line.file.read_exact_at(&mut line, self.line.offset);
-        // The agent takes back a write that failed halfway.
-        let record = read.ok().and_then(|()| parse::<Record>(&line).ok()?);
+        let record = match &self.place {
+            Place::InFile(position) => position.read(),
+            Place::InMemory(record) => Some(Record::clone(record)),
+        };
+        // The agent takes back a write that failed halfway, and another record may be there now.
         let same = record.filter(|record| *record.record_id == *self.id);
         same.context("the ledger changed while it was being read: try again")
     }
 }
 
-/// The wanted records, running ones too, in the order of their starts.
-pub fn list(
-    state_folder: &Path,
-    wanted: impl Fn(&Record) -> bool,
-    complain: &mut dyn FnMut(String),
-) -> Result<Vec<Listed>> {
-    let folder = state_folder.join(FOLDER);
-    if state_folder.is_dir() && matches!(folder.try_exists(), Ok(false)) {
-        complain(format!("{} has no ledger: only --workloads keeps one", state_folder.display()));
-        return Ok(Vec::new());
-    }
-    // A revision that is not wanted still hides the earlier ones.
-    let mut newest: HashMap<Rc<str>, (u64, Option<Box<Listed>>)> = HashMap::new();
-    let mut keep = |record: Record, line: Bookmark| {
+/// The highest revision of a record so far. One that is not wanted still hides the earlier ones.
+struct Newest {
+    revision: u64,
+    wanted: Option<Box<Listed>>,
+}
+
+/// Gathers the highest revision of each record from one file after another.
+struct Search<'a> {
+    wanted: &'a dyn Fn(&Record) -> bool,
+    newest: HashMap<Rc<str>, Newest>,
+}
+
+impl Search<'_> {
+    fn add(&mut self, record: &Record, place: Place) {
         let id: Rc<str> = record.record_id.as_str().into();
-        if newest.get(&id).is_none_or(|(revision, _)| record.revision >= *revision) {
-            let (start, workload) = (record.start, record.workload.as_str().into());
-            let listed = || Box::new(Listed { start, workload, id: id.clone(), line });
-            newest.insert(id.clone(), (record.revision, wanted(&record).then(listed)));
+        if self.newest.get(&id).is_some_and(|newest| newest.revision > record.revision) {
+            return;
         }
-    };
-    // First, because a job that ends meanwhile moves from here to the others.
-    lines(&folder.join(CHECKPOINT), complain, &mut keep)?;
-    for (_, path) in files(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
-        lines(&path, complain, &mut keep)?;
+        let mut wanted = None;
+        if (self.wanted)(record) {
+            let workload = record.workload.as_str().into();
+            let id = Rc::clone(&id);
+            wanted = Some(Box::new(Listed { start: record.start, workload, id, place }));
+        }
+        self.newest.insert(id, Newest { revision: record.revision, wanted });
     }
-    let mut listed: Vec<Listed> = newest.into_values().filter_map(|(_, it)| Some(*it?)).collect();
-    listed
-        .sort_unstable_by(|a, b| (a.start, &a.workload, &a.id).cmp(&(b.start, &b.workload, &b.id)));
-    Ok(listed)
-}
 
-/// The numbered files, oldest first.
-pub(super) fn files(folder: &Path) -> io::Result<Vec<(u32, PathBuf)>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
-        files.extend(
-            name.and_then(|number| number.parse().ok()).map(|number| (number, path.clone())),
+    fn read_file(&mut self, path: &Path, omit: &mut dyn FnMut(Omission)) {
+        let read = lines::read_file(
+            path,
+            &mut |message| omit(Omission::at_any_time(message)),
+            &mut |record, position| self.add(&record, Place::InFile(position)),
         );
+        if let Err(cause) = read {
+            omit(unreadable(path, &cause));
+        }
     }
-    files.sort();
-    Ok(files)
-}
 
-/// A line that cannot be read is reported, and costs no other. A missing file has no lines.
-pub(super) fn lines<T: DeserializeOwned>(
-    path: &Path,
-    complain: &mut dyn FnMut(String),
-    each: &mut dyn FnMut(T, Bookmark),
-) -> Result<()> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let file = match File::open(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
-        other => Rc::new(other.with_context(unreadable)?),
-    };
-    let mut reader = BufReader::new(&*file);
-    let (mut line, mut end, mut skipped) = (Vec::new(), 0, 0);
-    for number in 1u64.. {
-        line.clear();
-        let mut limited = reader.by_ref().take(MAX_LINE_BYTES);
-        if limited.read_until(b'\n', &mut line).with_context(unreadable)? == 0 {
-            break;
+    fn read_reserve(&mut self, path: &Path, omit: &mut dyn FnMut(Omission)) {
+        let contents = match reserve::read(path) {
+            Ok(Some(contents)) => contents,
+            Ok(None) => return,
+            Err(cause) => return omit(unreadable(path, &cause)),
+        };
+        if contents.dropped.records > 0 {
+            omit(dropped_records(contents.dropped));
         }
-        let bookmark = Bookmark { file: file.clone(), offset: end, length: line.len() };
-        end += line.len() as u64;
-        if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
-            end += reader.skip_until(b'\n').with_context(unreadable)? as u64;
-        }
-        match parse(&line) {
-            Ok(Some(value)) => each(value, bookmark),
-            Ok(None) => {}
-            Err(problem) => {
-                skipped += 1;
-                if skipped <= MAX_COMPLAINTS {
-                    complain(format!("{}: skipped line {number}, which {problem}", path.display()));
-                }
+        for line in contents.running.iter().chain(&contents.finished) {
+            if let Ok(Some(record)) = lines::parse::<Record>(line) {
+                self.add(&record, Place::InMemory(Box::new(record.clone())));
+            } else {
+                omit(Omission::at_any_time(format!("{}: skipped a damaged line", path.display())));
             }
         }
     }
-    if skipped > MAX_COMPLAINTS {
-        complain(format!("{}: skipped {skipped} lines in all", path.display()));
+
+    fn into_sorted(self) -> Vec<Listed> {
+        let mut listed = Vec::new();
+        for newest in self.newest.into_values() {
+            if let Some(wanted) = newest.wanted {
+                listed.push(*wanted);
+            }
+        }
+        listed.sort_unstable_by(|a, b| {
+            (a.start, &a.workload, &a.id).cmp(&(b.start, &b.workload, &b.id))
+        });
+        listed
     }
-    Ok(())
 }
 
-/// `None` for a blank line.
-pub(super) fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<Option<T>, String> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
+/// The wanted records, running ones too, in the order of their starts. Whatever is skipped or known
+/// to be missing is passed to `omit`.
+pub fn list(
+    state_folder: &Path,
+    wanted: impl Fn(&Record) -> bool,
+    omit: &mut dyn FnMut(Omission),
+) -> Result<Vec<Listed>> {
+    let paths = Paths::under(state_folder);
+    let has_no_folder = state_folder.is_dir() && matches!(paths.folder.try_exists(), Ok(false));
+    let cannot_read = format!("cannot read {}", paths.folder.display());
+    if has_no_folder {
+        let state_folder = state_folder.display();
+        let message = format!("{state_folder} has no ledger: only --workloads keeps one");
+        omit(Omission::at_any_time(message));
+    } else {
+        // Someone who may not read the ledger gets one error, and not one for each file.
+        std::fs::read_dir(&paths.folder).context(cannot_read.clone())?;
     }
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-    if line.is_empty() {
-        return Ok(None);
-    }
-    let damaged = |cause: serde_json::Error| match cause.is_eof() {
-        true => "is torn: its writing was cut short".to_owned(),
-        false => format!("is damaged ({cause})"),
+    // The files are read in the order in which a job that ends meanwhile moves through them.
+    let mut search = Search { wanted: &wanted, newest: HashMap::new() };
+    search.read_file(&paths.checkpoint, omit);
+    search.read_reserve(&paths.reserve, omit);
+    let listing = if has_no_folder {
+        Listing::default()
+    } else {
+        files::list(&paths.folder).context(cannot_read)?
     };
-    let Versioned { version } = serde_json::from_slice(line).map_err(damaged)?;
-    if version > VERSION {
-        return Err(format!("has version {version} and needs a newer hwc-exporter"));
+    for file in &listing.record_files {
+        search.read_file(&file.path, omit);
     }
-    serde_json::from_slice(line).map(Some).map_err(damaged)
+    for path in &listing.unknown {
+        omit(unknown_file(path));
+    }
+    match Index::load(&paths.index) {
+        Ok(Some(index)) => report_missing_files(&index, &paths.folder, omit),
+        Ok(None) => report_missing_numbers(&listing, omit),
+        Err(cause) => omit(unreadable(&paths.index, &cause)),
+    }
+    Ok(search.into_sorted())
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> Omission {
+    Omission::at_any_time(format!("skipped {}, which cannot be read: {cause}", path.display()))
+}
+
+fn unknown_file(path: &Path) -> Omission {
+    Omission::at_any_time(format!(
+        "skipped {}: only plain files with names such as {} are read, so unpack it, rename it or \
+         move it out of the folder",
+        path.display(),
+        files::name_of(1)
+    ))
+}
+
+fn dropped_records(dropped: Dropped) -> Omission {
+    let Dropped { records, earliest_end, latest_end, .. } = dropped;
+    let mut message = format!("the agent could not store {records} records");
+    if let (Some(earliest), Some(latest)) = (earliest_end, latest_end) {
+        message += &format!(", of workloads that ended from {earliest} to {latest}");
+    }
+    Omission { message, earliest_end, latest_end }
+}
+
+fn report_missing_files(index: &Index, folder: &Path, omit: &mut dyn FnMut(Omission)) {
+    for (name, file) in &index.files {
+        let path = folder.join(name);
+        if file.bytes == 0 || path.exists() {
+            continue;
+        }
+        let (path, day) = (path.display(), file.modified.strftime("%F"));
+        omit(Omission {
+            message: format!("{path}, last written on {day}, has been moved or removed"),
+            earliest_end: None,
+            // The index may have missed the last writes, but a file takes them for one day only.
+            latest_end: file.modified.checked_add(DAY).ok(),
+        });
+    }
+}
+
+/// Without an index, only a hole in the numbering shows that a file has gone.
+fn report_missing_numbers(listing: &Listing, omit: &mut dyn FnMut(Omission)) {
+    for pair in listing.record_files.windows(2) {
+        if let [older, newer] = pair
+            && newer.number - older.number > 1
+        {
+            let (older, newer) = (older.path.display(), &newer.name);
+            omit(Omission::at_any_time(format!("files are missing between {older} and {newer}")));
+        }
+    }
 }

@@ -143,6 +143,17 @@ families! {
     PooledWorkloads: Gauge "hwc_pooled_workloads" "hwc.pooled_workloads" "{workload}" [kind]
         "Running workloads beyond the cap, which share one set of series.";
 
+    LedgerWritten: Counter "hwc_ledger_records_written_total" "hwc.ledger.records_written" "{record}" []
+        "Finished records appended to the ledger. A revised record counts again.";
+    LedgerWaiting: Gauge "hwc_ledger_records_waiting" "hwc.ledger.records_waiting" "{record}" []
+        "Finished records that the ledger has not yet taken.";
+    LedgerDropped: Counter "hwc_ledger_records_dropped_total" "hwc.ledger.records_dropped" "{record}" []
+        "Finished records that were given up on. The count carries on through restarts.";
+    LedgerErrors: Counter "hwc_ledger_errors_total" "hwc.ledger.errors" "{error}" []
+        "Attempts to write the ledger that met a fault, whether or not the agent got round it.";
+    LedgerSize: Gauge "hwc_ledger_size_bytes" "hwc.ledger.size" "By" []
+        "Size of the ledger's finished records, which workloads.retention_mib limits.";
+
     GpuInfo: Gauge "hwc_gpu_info" "hwc.gpu.info" "" [pci_address gfx_target compute_units]
         "Always 1, for each AMD GPU.";
     GpuPower: Gauge "hwc_gpu_power_watts" "hwc.gpu.power" "W" [pci_address source scope]

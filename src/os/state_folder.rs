@@ -1,9 +1,9 @@
 //! The state folder, which only root, the agent's user and its group may read.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -34,16 +34,47 @@ pub fn private() -> OpenOptions {
     options
 }
 
-/// Creates a folder, and locks it for this process until the returned file is dropped. Returns
-/// `None` if another process has the lock.
-pub fn claim(folder: &Path) -> io::Result<Option<File>> {
-    create_folder(folder)?;
-    // The lock is on a private file, because anyone who may list a folder could lock the folder.
-    let lock = private().mode(0o600).open(folder.join("lock"))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(Some(lock)),
+/// This process's lock on a folder, which lasts until it is dropped.
+pub struct Claim {
+    lock_path: PathBuf,
+    lock_file: File,
+    _folder: File,
+}
+
+impl Claim {
+    /// Whether the lock file is still in its place. It is not once it or its folder has been moved.
+    pub fn is_intact(&self) -> bool {
+        is_at(&self.lock_file, &self.lock_path)
+    }
+}
+
+/// Creates a folder, and locks it for this process. Returns `None` if another process has the lock.
+pub fn claim(path: &Path) -> io::Result<Option<Claim>> {
+    create_folder(path)?;
+    let lock_path = path.join("lock");
+    // Anyone who may list a folder can lock it, so a private file decides. The lock on the folder
+    // counts only when that file has been removed.
+    let folder = File::open(path)?;
+    if matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && !lock_path.exists() {
+        return Ok(None);
+    }
+    let lock_file = match private().mode(0o600).open(&lock_path) {
+        // A restored backup may have left the file to another user, and reading is enough to lock.
+        Err(_) if lock_path.exists() => File::open(&lock_path)?,
+        opened => opened?,
+    };
+    match lock_file.try_lock() {
+        Ok(()) => Ok(Some(Claim { lock_path, lock_file, _folder: folder })),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(cause)) => Err(cause),
+    }
+}
+
+/// Whether `path` leads to this open file.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), fs::metadata(path)) {
+        (Ok(open), Ok(named)) => open.dev() == named.dev() && open.ino() == named.ino(),
+        _ => false,
     }
 }
 

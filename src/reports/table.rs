@@ -15,14 +15,31 @@ pub fn render(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> S
     table.trim_fmt()
 }
 
-/// The same text, escaped so that it cannot move the cursor or restyle a terminal.
+/// The same text, escaped so that it cannot move the cursor, restyle a terminal or reorder a line.
+/// All else stays, including the combining marks, joiners and spaces that many scripts need.
 pub fn printable(text: &str) -> String {
     let mut printable = String::new();
     for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => printable.push(character),
-            _ => printable.extend(character.escape_debug()),
+        if character.is_control() || changes_layout(character) {
+            printable.extend(character.escape_debug());
+        } else {
+            printable.push(character);
         }
     }
     printable
+}
+
+/// Whether a character acts on the text around it, although it is not a control character.
+fn changes_layout(character: char) -> bool {
+    match character {
+        // These are the marks, embeddings, overrides and isolates that set the direction.
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            true
+        }
+        // These end a line or a paragraph.
+        '\u{2028}' | '\u{2029}' => true,
+        // These switch mirroring and the shapes of digits, or hide text as an annotation.
+        '\u{206a}'..='\u{206f}' | '\u{fff9}'..='\u{fffb}' => true,
+        _ => false,
+    }
 }

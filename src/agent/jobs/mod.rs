@@ -5,20 +5,19 @@ mod state;
 mod tests;
 mod threads;
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use tracing::{error, warn};
+use tracing::warn;
 
 use super::STACK_BYTES;
 use crate::accounting::Moment;
 use crate::config::Config;
 use crate::control::socket;
 use crate::hardware::host::Host;
-use crate::ledger::Ledger;
+use crate::ledger::{Health, Ledger};
 use crate::model::record::{CheckpointEntry, NodePeaks};
 use crate::model::{Delta, Snapshot};
 use crate::os::platform::Platform;
@@ -33,6 +32,7 @@ use threads::Shared;
 pub struct JobAccounting {
     shared: Arc<Shared>,
     hook_server: Option<socket::Server>,
+    ledger_health: Option<Health>,
 }
 
 impl JobAccounting {
@@ -50,6 +50,7 @@ impl JobAccounting {
         if let Some(ledger) = &mut ledger {
             ledger.write(ended, None, &config.workloads);
         }
+        let ledger_health = ledger.as_ref().map(Ledger::health);
         let shared = Arc::new(Shared {
             ledger: ledger.into(),
             state: state.into(),
@@ -58,7 +59,7 @@ impl JobAccounting {
             clock: platform.clock.clone(),
         });
         shared.name_pods();
-        Ok(JobAccounting { shared, hook_server: None })
+        Ok(JobAccounting { shared, hook_server: None, ledger_health })
     }
 
     /// Starts the threads that write the ledger, watch cgroups and answer hooks. `refresh` must
@@ -110,6 +111,9 @@ impl JobAccounting {
     /// Adds the workloads' series to a snapshot that has the node's already.
     pub fn export(&self, snapshot: &mut Snapshot) {
         self.shared.state.lock().totals.export(snapshot);
+        if let Some(health) = &self.ledger_health {
+            health.export(snapshot);
+        }
     }
 
     /// Follows a new config.
@@ -118,13 +122,11 @@ impl JobAccounting {
     }
 
     /// Writes the last checkpoint. It waits for no thread, since one may be waiting for the caller.
-    pub fn stop(self) {
+    pub fn stop(self) -> Result<()> {
         drop(self.hook_server);
         self.shared.is_stopped.store(true, Ordering::Relaxed);
         self.shared.write_ledger(self.shared.clock.now(), true);
-        if let Some(ledger) = self.shared.ledger.lock().take() {
-            ledger.close();
-        }
+        self.shared.ledger.lock().take().map_or(Ok(()), Ledger::close)
     }
 }
 
@@ -139,15 +141,7 @@ fn open_ledger(
     platform: &Platform,
 ) -> Result<Option<(Ledger, Vec<CheckpointEntry>)>> {
     let Some(folder) = ledger_folder(config) else { return Ok(None) };
-    match Ledger::open(folder, platform.simulated) {
-        Ok(opened) => Ok(Some(opened)),
-        // Metrics are still worth having from an agent that may not write.
-        Err(cause) if cause.is::<io::Error>() => {
-            error!("no job will be recorded until a restart with a usable --state-dir: {cause:#}");
-            Ok(None)
-        }
-        Err(cause) => Err(cause),
-    }
+    Ledger::open(folder, platform.simulated, &platform.clock).map(Some)
 }
 
 /// A pod's host name is its own, so the Helm chart passes the node's in a variable.

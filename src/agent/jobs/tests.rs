@@ -1,5 +1,6 @@
 //! Finding, accounting and series together, on a simulated cgroup tree and two CPUs.
 
+use std::io;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;

@@ -1,0 +1,119 @@
+//! Where the ledger's files are, and how one is replaced whole.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::os::state_folder;
+
+const CHECKPOINT: &str = "running.jsonl";
+/// What the ledger's folder holds besides finished records. `lost+found` is there if the folder is
+/// a file system of its own.
+const OTHER_NAMES: [&str; 4] = [CHECKPOINT, "running.new", "lock", "lost+found"];
+
+/// The places of a ledger's files. The index and the reserve are beside the ledger's folder and not
+/// in it, so that they still serve when that is moved away or cannot be written.
+#[derive(Clone)]
+pub struct Paths {
+    pub folder: PathBuf,
+    pub checkpoint: PathBuf,
+    pub index: PathBuf,
+    pub reserve: PathBuf,
+}
+
+impl Paths {
+    /// The ledger of one state folder.
+    pub fn under(state_folder: &Path) -> Paths {
+        let folder = state_folder.join("ledger");
+        Paths {
+            checkpoint: folder.join(CHECKPOINT),
+            index: state_folder.join("ledger-index.json"),
+            reserve: state_folder.join("ledger-reserve"),
+            folder,
+        }
+    }
+}
+
+/// One of the numbered files, which hold finished records.
+pub struct RecordFile {
+    pub number: u64,
+    pub name: String,
+    pub path: PathBuf,
+    pub metadata: Metadata,
+}
+
+/// What is in the ledger's folder.
+#[derive(Default)]
+pub struct Listing {
+    /// The numbered files, oldest first.
+    pub record_files: Vec<RecordFile>,
+    /// Whatever the agent did not put there under that name, and might hold records.
+    pub unknown: Vec<PathBuf>,
+    /// The highest number that any name uses, be it a usable file or not.
+    pub highest_number: u64,
+}
+
+/// Sorts the entries of the ledger's folder.
+pub fn list(folder: &Path) -> io::Result<Listing> {
+    let mut listing = Listing::default();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if OTHER_NAMES.contains(&name.as_str()) {
+            continue;
+        }
+        let number = number_in(&name);
+        listing.highest_number = listing.highest_number.max(number.unwrap_or(0));
+        match (number, fs::metadata(&path)) {
+            (Some(number), Ok(metadata)) if metadata.is_file() => {
+                listing.record_files.push(RecordFile { number, name, path, metadata });
+            }
+            (None, Ok(metadata)) if metadata.is_file() && metadata.len() == 0 => {}
+            // Retention has removed it since the folder was read.
+            (_, Err(cause)) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {}
+            _ => listing.unknown.push(path),
+        }
+    }
+    listing.record_files.sort_by_key(|file| file.number);
+    listing.unknown.sort();
+    Ok(listing)
+}
+
+/// The name of the numbered file with this number.
+pub fn name_of(number: u64) -> String {
+    format!("{number:08}.jsonl")
+}
+
+/// The number in a numbered file's name.
+pub fn number_in(name: &str) -> Option<u64> {
+    name.strip_suffix(".jsonl")?.parse().ok()
+}
+
+/// Gives a file new content. A crash or a full disk leaves either the old content or the new.
+pub fn replace(path: &Path, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    // A draft that was left behind may belong to another user.
+    let _ = fs::remove_file(&draft);
+    if let Err(cause) = write_new(&draft, parts).and_then(|()| fs::rename(&draft, path)) {
+        let _ = fs::remove_file(&draft);
+        return Err(cause);
+    }
+    sync_parent(path)
+}
+
+fn write_new(path: &Path, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
+    let mut file = BufWriter::new(state_folder::private().create_new(true).open(path)?);
+    for part in parts {
+        file.write_all(part.as_ref())?;
+    }
+    file.into_inner()?.sync_data()
+}
+
+/// Makes a file's name outlast a power cut.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    match path.parent() {
+        Some(folder) => File::open(folder)?.sync_all(),
+        None => Ok(()),
+    }
+}
