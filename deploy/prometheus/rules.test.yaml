@@ -150,3 +150,49 @@ tests:
             exp_annotations:
               summary: The agent lacks the privilege to count.
               description: a is denied 2 measurements. The agent's log and `hwc-exporter probe` name the remedy.
+
+  - name: a ledger that keeps failing or hangs alerts, but not one that is busy or has recovered
+    interval: 1m
+    input_series:
+      - series: hwc_ledger_errors_total{instance="full"}
+        values: 0+60x30
+      - series: hwc_ledger_records_waiting{instance="hung"}
+        values: 2x30
+      - series: hwc_ledger_records_written_total{instance="hung"}
+        values: 7x30
+      - series: hwc_ledger_records_waiting{instance="busy"}
+        values: 2x30
+      - series: hwc_ledger_records_written_total{instance="busy"}
+        values: 0+100x30
+      - series: hwc_ledger_errors_total{instance="recovered"}
+        values: 0x10 1x20
+    alert_rule_test:
+      - { alertname: HwcLedgerFailing, eval_time: 10m, exp_alerts: [] }
+      - alertname: HwcLedgerFailing
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: full }
+            exp_annotations:
+              summary: The job ledger cannot be written.
+              description: full cannot store its jobs' records, and will drop them if this lasts. The agent's log names the cause.
+          - exp_labels: { severity: critical, instance: hung }
+            exp_annotations:
+              summary: The job ledger cannot be written.
+              description: hung cannot store its jobs' records, and will drop them if this lasts. The agent's log names the cause.
+
+  - name: records that a restart finds dropped alert for a day, and old ones do not
+    interval: 5m
+    input_series:
+      - series: hwc_ledger_records_dropped_total{instance="a"}
+        values: 2 2 _ _ 5x300
+      - series: hwc_ledger_records_dropped_total{instance="b"}
+        values: 9x304
+    alert_rule_test:
+      - alertname: HwcLedgerDroppedRecords
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: Jobs are missing from the ledger.
+              description: a has dropped 3 records within the last day. `hwc-exporter jobs` there says when their jobs ended.
+      - { alertname: HwcLedgerDroppedRecords, eval_time: 25h, exp_alerts: [] }

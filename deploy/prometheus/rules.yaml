@@ -81,3 +81,24 @@ groups:
           description: >-
             {{ $labels.instance }} is denied {{ $value }} measurements.
             The agent's log and `hwc-exporter probe` name the remedy.
+      - alert: HwcLedgerFailing
+        expr: |
+          increase(hwc_ledger_errors_total[5m]) > 0
+          or (hwc_ledger_records_waiting > 0 and increase(hwc_ledger_records_written_total[5m]) == 0)
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The job ledger cannot be written.
+          description: >-
+            {{ $labels.instance }} cannot store its jobs' records, and will drop them if this lasts.
+            The agent's log names the cause.
+      - alert: HwcLedgerDroppedRecords
+        expr: hwc_ledger_records_dropped_total - min_over_time(hwc_ledger_records_dropped_total[1d]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Jobs are missing from the ledger.
+          description: >-
+            {{ $labels.instance }} has dropped {{ $value }} records within the last day.
+            `hwc-exporter jobs` there says when their jobs ended.

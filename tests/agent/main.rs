@@ -6,6 +6,7 @@ mod discovery;
 mod export;
 mod gpu;
 mod hardware;
+mod ledger;
 mod machines;
 mod manual;
 mod structure;

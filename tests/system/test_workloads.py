@@ -177,48 +177,6 @@ def test_kill_9_loses_at_most_an_interval_and_duplicates_nothing(node):
     assert len((node.state / "ledger/00000001.jsonl").read_text().splitlines()) == 2
 
 
-def test_a_torn_tail_is_reported_and_costs_no_other_record(node):
-    agent = node.start()
-    node.run_job(1, ["true"])
-    node.record(1)
-    agent.stop()
-    ledger = node.state / "ledger/00000001.jsonl"
-    ledger.write_text(ledger.read_text() + ledger.read_text()[:200])
-    assert "line 2, which is torn" in node.start().log()
-    node.run_job(2, ["true"])
-    node.record(2)
-    assert [record["workload"] for record in node.records()] == ["1", "2"]
-
-
-def test_a_full_disk_delays_records_and_damages_none(node):
-    node.state.mkdir()
-    tools.run("mount", "-t", "tmpfs", "-o", "size=128k", "small", node.state)
-    try:
-        agent = node.start(sampling={"interval": "1s"})
-        node.run_job(0, ["true"])
-        node.record(0)
-        filler = node.state / "filler"
-        subprocess.run(["cp", "/dev/zero", filler], capture_output=True, check=False)
-        # More than the rest of the page that the first record is in.
-        for number in range(1, 11):
-            node.run_job(number, ["true"])
-            node.wait_for(
-                "it", lambda n=str(number): agent.scrape().series("hwc_workload_info", workload=n)
-            )
-        agent.wait_for("a complaint", lambda: "No space left on device" in agent.log())
-        assert "paused" in tools.run(node.binary, "pause", "--state-dir", node.state)
-        assert 1 <= len(node.records()) < 11
-        filler.unlink()
-        agent.wait_for("recovery", lambda: "being written again" in agent.log())
-        node.record(10)
-        lines = (node.state / "ledger/00000001.jsonl").read_text().splitlines()
-        assert sorted(int(json.loads(line)["workload"]) for line in lines) == list(range(11))
-        agent.stop()
-        assert agent.log().count("cannot write the ledger") == 1
-    finally:
-        tools.run("umount", "--lazy", node.state)
-
-
 def test_ten_thousand_cgroups_come_and_go(node):
     agent = node.start()
     process = f"/proc/{agent.process.pid}"
