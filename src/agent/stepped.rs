@@ -60,7 +60,7 @@ impl SteppedAgent {
     pub fn hook(&self, stage: Stage, job_id: &str) -> Option<Record> {
         let variables = |name: &str| (name == "SLURM_JOB_ID").then(|| job_id.to_owned());
         let hook = HookEvent::new(stage, &variables).unwrap();
-        self.recorder.as_ref()?.shared.answer_hook(hook, &|| self.agent.refresh())
+        self.recorder.as_ref()?.shared.answer_hooks(vec![hook], &|| self.agent.refresh()).pop()?
     }
 
     /// Stops as the agent does at SIGTERM.

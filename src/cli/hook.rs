@@ -14,7 +14,7 @@ use crate::reports::summary::summary;
 use crate::workloads::hooks::{HookEvent, SOCKET, Stage};
 
 /// A hook that takes long holds up its job, so it waits no longer than this for the agent.
-const TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The arguments of `hook`.
 #[derive(clap::Args)]

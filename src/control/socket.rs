@@ -13,6 +13,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{Shutdown, shutdown, sockopt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,8 +21,10 @@ use serde::de::DeserializeOwned;
 use crate::os::threads::spawn_vital;
 
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
-/// Clients are answered one at a time, so a slow one is dropped after this long.
+/// Requests are read one at a time, so a slow client is dropped after this long.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+/// No more clients than this are answered together, since each takes a descriptor.
+const MAX_BATCH: usize = 128;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 const STACK_BYTES: usize = 2 << 20;
 
@@ -50,22 +53,61 @@ impl Server {
         thread_name: &str,
         answer: impl Fn(Request) -> Result<Answer> + Send + 'static,
     ) -> io::Result<()> {
+        self.serve_batches(thread_name, move |requests| requests.into_iter().map(&answer).collect())
+    }
+
+    /// Like [`Server::serve`], but all requests that are waiting are passed together, oldest first,
+    /// so that slow work is done once for them all. `answer` returns a result for each.
+    pub fn serve_batches<Request: DeserializeOwned, Answer: Serialize>(
+        &self,
+        thread_name: &str,
+        answer: impl Fn(Vec<Request>) -> Vec<Result<Answer>> + Send + 'static,
+    ) -> io::Result<()> {
         let listener = self.listener.try_clone()?;
         let closed = Arc::clone(&self.closed);
         spawn_vital(thread_name.into(), STACK_BYTES, move || {
             while !closed.load(Ordering::Relaxed) {
-                let Ok((client, _)) = listener.accept() else {
-                    // The process is most likely out of descriptors, so give it time to close some.
-                    thread::sleep(ACCEPT_RETRY_DELAY);
-                    continue;
-                };
-                let reply = read_request(&client).and_then(&answer);
-                // A client that has gone needs no answer.
-                let _ = send(&client, &reply.map_err(|error| format!("{error:#}")));
+                let mut clients = Vec::new();
+                let mut requests = Vec::new();
+                for client in accept_waiting(&listener) {
+                    match read_request(&client) {
+                        Ok(request) => {
+                            clients.push(client);
+                            requests.push(request);
+                        }
+                        Err(refusal) => reply::<Answer>(&client, Err(refusal)),
+                    }
+                }
+                for (client, result) in clients.iter().zip(answer(requests)) {
+                    reply(client, result);
+                }
             }
         })?;
         Ok(())
     }
+}
+
+/// Waits for a client, and returns it with the others that are waiting by then.
+fn accept_waiting(listener: &UnixListener) -> Vec<UnixStream> {
+    let mut clients = Vec::new();
+    while clients.is_empty() || (clients.len() < MAX_BATCH && has_waiting_client(listener)) {
+        let Ok((client, _)) = listener.accept() else {
+            // The process is most likely out of descriptors, so give it time to close some.
+            thread::sleep(ACCEPT_RETRY_DELAY);
+            break;
+        };
+        clients.push(client);
+    }
+    clients
+}
+
+fn has_waiting_client(listener: &UnixListener) -> bool {
+    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+}
+
+fn reply<Answer: Serialize>(client: &UnixStream, result: Result<Answer>) {
+    // A client that has gone needs no answer.
+    let _ = send(client, &result.map_err(|error| format!("{error:#}")));
 }
 
 impl Drop for Server {

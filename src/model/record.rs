@@ -31,7 +31,7 @@ pub struct Record {
     pub end: Option<Timestamp>,
     pub elapsed_seconds: f64,
     pub cpus: Option<String>,
-    /// Whether the agent was not running at the workload's start or its end.
+    /// Whether the agent did not see the workload's start or its end when that happened.
     pub partial: bool,
     pub simulated: bool,
     #[serde(flatten)]
@@ -59,6 +59,12 @@ pub struct Record {
     /// A job's steps, or a pod's containers.
     #[serde(default)]
     pub parts: Vec<PartRecord>,
+    #[serde(flatten)]
+    pub exit: Exit,
+    /// The most RAM that its cgroup was charged at once.
+    pub peak_ram_bytes: Option<u64>,
+    /// The limit on its cgroup's RAM.
+    pub requested_ram_bytes: Option<u64>,
 }
 
 /// The two ceilings of a node's roofline.
@@ -82,6 +88,41 @@ pub struct PartRecord {
     pub covered_fraction: f64,
 }
 
+/// How a job ended, as far as its epilog was told.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    /// `no_error`, `failed`, `killed` or `requeued`. It is text so that later states can be read.
+    pub exit_state: Option<String>,
+    pub exit_code: Option<u32>,
+    pub exit_signal: Option<u32>,
+}
+
+impl Exit {
+    /// The end of a job that exited with this code, or was killed by this signal if that is not 0.
+    pub fn new(code: u32, signal: u32) -> Exit {
+        let state = match (code, signal) {
+            (0, 0) => "no_error",
+            (_, 0) => "failed",
+            _ => "killed",
+        };
+        Exit {
+            exit_state: Some(state.to_owned()),
+            exit_code: (signal == 0).then_some(code),
+            exit_signal: (signal != 0).then_some(signal),
+        }
+    }
+
+    /// The same end, of an attempt after which the job was queued again. Its code of 0 is dropped,
+    /// because schedulers give that to an attempt that they have yet to kill.
+    pub fn requeued(self) -> Exit {
+        Exit {
+            exit_state: Some("requeued".to_owned()),
+            exit_code: self.exit_code.filter(|code| *code != 0),
+            ..self
+        }
+    }
+}
+
 /// What schedulers call a workload. Users choose some of these, so they can hold any text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Names {
@@ -103,6 +144,10 @@ pub struct CheckpointEntry {
     pub record: Record,
     pub boot_id: String,
     pub cgroups: Vec<CgroupFolder>,
+    /// The id in its cgroup's name, by which a job that is between its steps is known again.
+    pub cgroup_id: Option<String>,
+    /// The monotonic time at which it was `elapsed_seconds` old. No step of the clock moves that.
+    pub uptime_seconds: Option<f64>,
 }
 
 /// One of a workload's own folders. Cgroup v1 gives it one in each hierarchy.

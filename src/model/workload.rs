@@ -43,9 +43,12 @@ pub struct Workload {
     pub usable_cpus: Option<CpuSet>,
     /// When this agent began to follow it.
     pub followed_since: Instant,
+    /// When it lost its last cgroup or, if it is a batch job, its last process.
     pub ended: Option<Instant>,
     /// The kernel's own account of its CPU time, summed over the time in which that was read.
     pub cgroup_seconds: Option<f64>,
+    /// When that was last read. What a removed cgroup used after this is lost.
+    pub cgroup_read_at: Instant,
     pub parts: Vec<Part>,
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 
 /// A source of time. Clones share the same time, and the default is the machine's clock.
 #[derive(Clone, Default)]
@@ -14,13 +15,15 @@ pub struct Clock {
 struct SimulatedTime {
     now: Instant,
     wall: SystemTime,
+    booted: Instant,
 }
 
 impl Clock {
     /// A clock that stands still, except that each sleep on it moves it forward at once.
     #[cfg(test)]
     pub fn simulated() -> Clock {
-        let time = SimulatedTime { now: Instant::now(), wall: SystemTime::now() };
+        let now = Instant::now();
+        let time = SimulatedTime { now, wall: SystemTime::now(), booted: now };
         Clock { simulated: Some(Arc::new(Mutex::new(time))) }
     }
 
@@ -37,6 +40,17 @@ impl Clock {
         match &self.simulated {
             Some(time) => time.lock().wall,
             None => SystemTime::now(),
+        }
+    }
+
+    /// The monotonic time as a number, which a later process of the same boot can compare with.
+    pub fn uptime(&self) -> Duration {
+        match &self.simulated {
+            Some(time) => {
+                let time = time.lock();
+                time.now - time.booted
+            }
+            None => clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default(),
         }
     }
 

@@ -16,6 +16,9 @@ const FIRST_COLUMNS: &[&str] = &[
     "methods.cpu_seconds", "methods.flops", "methods.memory_bytes", "methods.energy_joules",
     "measured_fraction.cpu_seconds", "measured_fraction.flops", "measured_fraction.memory_bytes",
     "measured_fraction.energy_joules", "partial", "simulated", "record_id",
+    "scaled_fraction.cpu_seconds", "scaled_fraction.flops", "scaled_fraction.memory_bytes",
+    "scaled_fraction.energy_joules", "exit_state", "exit_code", "exit_signal", "peak_ram_bytes",
+    "requested_ram_bytes",
 ];
 
 /// The first columns, and then those of the quantity table that they lack, in the table's order.

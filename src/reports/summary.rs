@@ -30,7 +30,7 @@ pub fn summary(record: &Record) -> String {
         Line { title: "CPU", field: "cpu_seconds", divisor: 1.0, unit: "s", rate_unit: &busy },
         Line { title: "FLOPs", field: "flops", divisor: 1e9, unit: "GFLOP", rate_unit: "GFLOP/s" },
         Line {
-            title: "Memory",
+            title: "DRAM traffic",
             field: "memory_bytes",
             divisor: 1e9,
             unit: "GB",
@@ -50,6 +50,13 @@ pub fn summary(record: &Record) -> String {
     if efficiency.is_some() {
         lines.push(titled("Yield", &format!("{} GFLOP/J", figure(efficiency))));
     }
+    if let Some(peak) = record.peak_ram_bytes {
+        let mut text = format!("{} GiB", in_gibibytes(peak));
+        if let Some(requested) = record.requested_ram_bytes {
+            text += &format!(" of {} GiB requested", in_gibibytes(requested));
+        }
+        lines.push(titled("Peak RAM", &text));
+    }
     let remarks = remarks(record);
     if !remarks.is_empty() {
         lines.push(titled("Note", &remarks));
@@ -57,6 +64,10 @@ pub fn summary(record: &Record) -> String {
     lines.join("\n")
 }
 
+fn in_gibibytes(bytes: u64) -> String {
+    figure(Some(bytes as f64 / f64::from(1 << 30)))
+}
+
 fn titled(title: &str, text: &str) -> String {
-    format!("  {title:<8}{text}")
+    format!("  {title:<14}{text}")
 }

@@ -9,7 +9,7 @@ use super::schedulers::is_number;
 use crate::model::cpu_list::CpuList;
 use crate::os::files::Files;
 
-const MOUNT: &str = "/sys/fs/cgroup";
+pub(super) const MOUNT: &str = "/sys/fs/cgroup";
 
 /// The cgroup file system.
 #[derive(Clone)]

@@ -7,12 +7,14 @@ mod cgroups;
 mod followed;
 pub mod hooks;
 mod parts;
+mod processes;
+mod ram;
 mod registry;
 mod schedulers;
 mod tree;
 mod watches;
 
 pub use cgroups::Cgroups;
-pub use registry::{Identity, Registry};
+pub use registry::{Identity, Prolog, Registry};
 pub use schedulers::kubernetes::pod_names;
 pub use tree::CgroupTree;

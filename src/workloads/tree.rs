@@ -151,7 +151,30 @@ impl CgroupTree {
         for id in touched.collect::<BTreeSet<_>>() {
             registry.inspect(id, &self.cgroups);
         }
+        let mut unseen = changes.made;
+        unseen.retain(|path| !self.folders.contains_key(path));
         self.visit(changes.added_or_removed.into_iter().rev().collect(), registry);
+        for path in unseen.iter().filter(|path| !self.folders.contains_key(*path)) {
+            let hierarchy = self.hierarchies.iter().find(|it| path.starts_with(&it.root));
+            if let Some(name) = hierarchy.and_then(|hierarchy| self.workload_at(path, hierarchy)) {
+                registry.add_missed_folder(&name, path);
+            }
+        }
+    }
+
+    /// Whether [`CgroupTree::catch_up`] finds every change, without [`CgroupTree::poll`].
+    pub fn is_watched(&self) -> bool {
+        !self.must_poll
+    }
+
+    /// Takes the folders that ended jobs have left behind, and that are in use again, for new ones.
+    pub fn renew_reused_folders(&mut self, registry: &mut Registry) {
+        let paths = registry.reused_folders();
+        for path in &paths {
+            self.remove(path, registry);
+        }
+        self.visit(paths, registry);
+        registry.note_renewal();
     }
 
     /// Finds the changes that no watch can report.

@@ -23,6 +23,8 @@ pub struct Watches {
 pub struct Changes {
     /// The folders that were made or removed, parents first.
     pub added_or_removed: BTreeSet<String>,
+    /// Those among them that were made.
+    pub made: BTreeSet<String>,
     /// The folders in which anything happened.
     pub touched: BTreeSet<String>,
     /// Whether the kernel has dropped events.
@@ -70,6 +72,9 @@ impl Watches {
                 && let Some(name) = event.file_name().and_then(|name| name.to_str().ok())
             {
                 changes.added_or_removed.insert(format!("{path}/{name}"));
+                if event.events().contains(ReadFlags::CREATE) {
+                    changes.made.insert(format!("{path}/{name}"));
+                }
             }
             changes.touched.insert(path.clone());
         }

@@ -119,7 +119,9 @@ impl WorkloadTotals {
             let Some(usage) = self.usage.get_mut(id) else { continue };
             let lived = usage.advance(workload, refresh.now.monotonic, refresh.unread_cpus);
             if by_cgroup.contains(id) {
-                usage.add_time(CPU_TIME, lived, Coverage::counted(1.0), 0.0);
+                let unread = unread_seconds(workload).min(lived);
+                usage.add_time(CPU_TIME, lived - unread, Coverage::counted(1.0), 0.0);
+                usage.add_missed_end(CPU_TIME, unread);
             }
             let ran_on = ran_on.remove(id).unwrap_or_default();
             let busy_seconds = lived * ran_on.iter().map(|cpu| cpu.weight).sum::<f64>();
@@ -183,6 +185,12 @@ fn coverage_of_node(cpus: &[Cpu], coverage: &CoverageMap) -> BTreeMap<&'static s
         by_measurement.insert(measurement, coverage.of(measurement, Party::Idle, &all));
     }
     by_measurement
+}
+
+/// For how long a workload that has ended lived on after its cgroup's CPU time was last read.
+fn unread_seconds(workload: &Workload) -> f64 {
+    let Some(ended) = workload.ended else { return 0.0 };
+    ended.saturating_duration_since(workload.cgroup_read_at).as_secs_f64()
 }
 
 fn has_all(set: &CpuSet, cpus: &[Cpu]) -> bool {

@@ -219,6 +219,13 @@ impl Usage {
         }
     }
 
+    /// Adds the last `seconds` of a life as missed. Its series stay, since they have ended anyway.
+    pub fn add_missed_end(&mut self, measurement: &'static str, seconds: f64) {
+        let usage = self.measurements.entry(measurement).or_default();
+        usage.measured.coverage += Coverage::missed(seconds);
+        usage.unexported_missed_seconds += seconds;
+    }
+
     /// Adds the workload's shares of one refresh.
     pub fn add_shares(&mut self, shares: &[Share], items: &[Item]) {
         for &Share { item, part, method, amount } in shares {

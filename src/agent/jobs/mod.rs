@@ -1,5 +1,6 @@
 //! Accounting for jobs and pods: it joins the workloads, their totals and the ledger.
 
+mod prolog_file;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use crate::os::platform::Platform;
 use crate::os::state_folder;
 use crate::os::threads::spawn_vital;
 use crate::workloads::{Cgroups, Identity, hooks};
+use prolog_file::PrologFile;
 use state::JobState;
 pub use threads::Recorder;
 use threads::Shared;
@@ -45,7 +47,12 @@ impl JobAccounting {
             boot_id: state_folder::boot_id(&*platform.files),
         };
         let cgroups = Cgroups { files: Arc::clone(&platform.files) };
+        let folder = ledger_folder(config).filter(|_| ledger.is_some());
+        let prolog_file = folder.map(|folder| PrologFile::new(folder, &identity.boot_id));
         let mut state = JobState::new(cgroups, identity, config, &platform.clock);
+        if let Some(file) = &prolog_file {
+            state.registry.restore_prologs(file.load());
+        }
         let ended = state.resume(checkpoint.unwrap_or_default());
         if let Some(ledger) = &mut ledger {
             ledger.write(ended, None, &config.workloads);
@@ -53,6 +60,7 @@ impl JobAccounting {
         let ledger_health = ledger.as_ref().map(Ledger::health);
         let shared = Arc::new(Shared {
             ledger: ledger.into(),
+            prolog_file: prolog_file.into(),
             state: state.into(),
             state_changed: Default::default(),
             is_stopped: false.into(),
@@ -85,8 +93,8 @@ impl JobAccounting {
         }
         if let Some(server) = &self.hook_server {
             let shared = Arc::clone(&self.shared);
-            server.serve("hwc-hooks", move |hook| {
-                Ok(shared.answer_hook(hook, &|| shared.await_refresh()))
+            server.serve_batches("hwc-hooks", move |hooks| {
+                shared.answer_hooks(hooks, &|| shared.await_refresh()).into_iter().map(Ok).collect()
             })?;
         }
         Ok(())

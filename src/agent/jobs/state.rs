@@ -9,6 +9,7 @@ use crate::model::record::{CheckpointEntry, NodePeaks, Record};
 use crate::model::workload::WorkloadId;
 use crate::model::{Delta, Owner};
 use crate::os::clock::Clock;
+use crate::workloads::hooks::HookEvent;
 use crate::workloads::{CgroupTree, Cgroups, Identity, Registry};
 
 /// Everything that a record is made from.
@@ -21,6 +22,7 @@ pub struct JobState {
     pub node_peaks: NodePeaks,
     /// Whether the kernel sampled cgroup switches at the last refresh.
     is_sampling: bool,
+    clock: Clock,
 }
 
 impl JobState {
@@ -33,9 +35,11 @@ impl JobState {
             config: Config::default(),
             node_peaks: NodePeaks::default(),
             is_sampling: false,
+            clock: clock.clone(),
             cgroups,
         };
         state.configure(config);
+        state.registry.note_watched(clock.now());
         state.registry.is_live = true;
         state
     }
@@ -48,18 +52,35 @@ impl JobState {
 
     /// Carries on from an earlier agent's checkpoint. Returns the records of what has ended since.
     pub fn resume(&mut self, checkpoint: Vec<CheckpointEntry>) -> Vec<Record> {
-        self.registry
-            .resume(checkpoint, &mut |workload, record| self.totals.resume(workload, record))
+        self.registry.resume(checkpoint, &self.cgroups, &mut |workload, record| {
+            self.totals.resume(workload, record);
+        })
     }
 
     /// Takes in the changes to cgroups that the kernel has reported.
     pub fn catch_up(&mut self) {
+        let began = self.clock.now();
         self.tree.catch_up(&mut self.registry);
+        self.registry.read_due(&self.cgroups);
+        self.tree.renew_reused_folders(&mut self.registry);
+        if self.tree.is_watched() {
+            self.registry.note_watched(began);
+        }
+    }
+
+    /// Takes a hook's details. Returns its job, if that has a record on this node.
+    pub fn apply_hook(&mut self, hook: HookEvent) -> Option<WorkloadId> {
+        let job = self.registry.apply_hook(hook, &self.cgroups);
+        self.tree.renew_reused_folders(&mut self.registry);
+        job
     }
 
     /// Reads what changes without notice.
     pub fn poll(&mut self) {
+        let began = self.clock.now();
         self.tree.poll(&mut self.registry);
+        self.catch_up();
+        self.registry.note_watched(began);
         self.registry.find_job_ids(&self.cgroups);
         self.registry.read_cgroup_seconds(&self.cgroups, self.is_sampling);
     }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::prolog_file::PrologFile;
 use super::state::JobState;
 use crate::ledger::Ledger;
 use crate::model::record::Record;
@@ -23,9 +24,10 @@ const BETWEEN_REFRESHES: Duration = Duration::from_millis(100);
 /// An epilog waits this long for the job's last counts.
 const EPILOG_WAIT: Duration = Duration::from_secs(1);
 
-/// What the threads share. Whoever needs both locks takes `ledger` first.
+/// What the threads share. Whoever needs two locks takes `state` last.
 pub struct Shared {
     pub ledger: Mutex<Option<Ledger>>,
+    pub prolog_file: Mutex<Option<PrologFile>>,
     pub state: Mutex<JobState>,
     /// This is signalled when a refresh is wanted, and when one has happened.
     pub state_changed: Condvar,
@@ -41,7 +43,9 @@ impl Shared {
     /// Mirrors the cgroup tree as it changes, until the agent stops.
     pub fn watch_cgroups(&self, inotify: &OwnedFd) {
         while !self.is_stopped() {
-            let timeout = Timespec { tv_sec: 60, tv_nsec: 0 };
+            let next_read = self.state.lock().registry.next_read;
+            let wait = next_read.saturating_duration_since(Instant::now());
+            let timeout = Timespec::try_from(wait).unwrap_or_default();
             let _ = poll(&mut [PollFd::new(inotify, PollFlags::IN)], Some(&timeout));
             let mut state = self.state.lock();
             state.catch_up();
@@ -66,6 +70,7 @@ impl Shared {
 
     /// Records the workloads that ended before the last refresh began, and perhaps a checkpoint.
     pub fn write_ledger(&self, refresh_began: Instant, with_checkpoint: bool) {
+        self.store_prologs();
         let mut ledger = self.ledger.lock();
         let mut state = self.state.lock();
         let finished = state.take_finished(refresh_began);
@@ -78,16 +83,30 @@ impl Shared {
         }
     }
 
-    /// Takes a hook's details. An epilog is answered with the job's record, once `refresh` has
-    /// brought that up to date.
-    pub fn answer_hook(&self, hook: HookEvent, refresh: &dyn Fn()) -> Option<Record> {
-        let stage = hook.stage;
+    fn store_prologs(&self) {
+        if let Some(file) = &mut *self.prolog_file.lock() {
+            let changed = self.state.lock().registry.take_changed_prologs();
+            file.store(changed);
+        }
+    }
+
+    /// Takes the details of some hooks, and stores them. Each epilog is answered with its job's
+    /// record, once a single `refresh` has brought them all up to date.
+    pub fn answer_hooks(&self, hooks: Vec<HookEvent>, refresh: &dyn Fn()) -> Vec<Option<Record>> {
         let mut state = self.state.lock();
         state.catch_up();
-        let id = state.registry.apply_hook(hook).filter(|_| stage == Stage::Epilog)?;
+        let mut jobs = Vec::new();
+        for hook in hooks {
+            let is_epilog = hook.stage == Stage::Epilog;
+            jobs.push(state.apply_hook(hook).filter(|_| is_epilog));
+        }
         drop(state);
-        refresh();
-        self.state.lock().record(id)
+        self.store_prologs();
+        if jobs.iter().any(Option::is_some) {
+            refresh();
+        }
+        let mut state = self.state.lock();
+        jobs.into_iter().map(|job| state.record(job?)).collect()
     }
 
     /// Asks the recorder's thread for a refresh, and waits for one.

@@ -1,5 +1,7 @@
 //! Finding, accounting and series together, on a simulated cgroup tree and two CPUs.
 
+mod lives;
+
 use std::io;
 use std::time::{Duration, SystemTime};
 
@@ -107,6 +109,7 @@ impl Bench {
     /// Lets a second pass, in which CPU 0 does 100 FLOPs for `owner` and CPU 1 is idle.
     fn refresh(&mut self, owner: Owner) {
         self.clock.sleep(Duration::from_secs(1));
+        self.state.poll();
         let mut deltas = Vec::new();
         for (cpu, owner, busy) in [(0, owner, 1.0), (1, Owner::Cgroup(1), 0.0)] {
             deltas.push(delta(Family::WorkloadCpuSeconds, "cgroup_sampling", cpu, owner, 1.0));
@@ -129,7 +132,7 @@ impl Bench {
     fn hook(&mut self, stage: Stage, variables: &[(&str, &str)]) {
         let variables: std::collections::HashMap<_, _> = variables.iter().copied().collect();
         let hook = HookEvent::new(stage, &|name| Some(variables.get(name)?.to_string()));
-        self.state.registry.apply_hook(hook.unwrap());
+        self.state.apply_hook(hook.unwrap());
     }
 
     fn finished(&mut self) -> Vec<Record> {

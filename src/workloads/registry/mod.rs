@@ -1,15 +1,21 @@
 //! The workloads that run or have lately ended.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+mod allocations;
+mod checkpoint;
+
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant, SystemTime};
 
+use tracing::warn;
+
 use super::Cgroups;
-use super::followed::{Allocation, Followed};
-use super::hooks::{HookEvent, Stage};
+use super::followed::{Allocation, Followed, LONGEST_READ_PERIOD, SHORTEST_READ_PERIOD};
 use super::schedulers::{self, CgroupName, kubernetes, slurm};
-use crate::model::record::{CgroupFolder, CheckpointEntry, Names, Record};
+use crate::model::record::{CgroupFolder, Names, Record};
 use crate::model::workload::{PartId, Workload, WorkloadId};
 use crate::os::clock::Clock;
+pub use allocations::Prolog;
+use allocations::Prologs;
 
 /// An ended workload waits this long for its epilog, and for counts from a CPU that was read late.
 const KEPT_FOR: Duration = Duration::from_secs(300);
@@ -17,7 +23,12 @@ const KEPT_FOR: Duration = Duration::from_secs(300);
 const HELD_FOR: Duration = Duration::from_secs(24 * 3600);
 /// No more ended workloads than this wait at once.
 const MAX_ENDED: usize = 2000;
-const MAX_PROLOGS: usize = 4096;
+/// The agent looks at the cgroups every second. What it finds after this long has no exact time.
+const LEAST_STALL: Duration = Duration::from_secs(2);
+/// Shorter stalls are common on a machine that is overloaded, and are not logged.
+const LEAST_LOGGED_STALL: Duration = Duration::from_secs(5);
+/// Folders' times are coarse, so a smaller delay in noticing one is not corrected.
+const LEAST_DELAY: Duration = Duration::from_millis(100);
 
 /// Which machine, and which boot of it, the records are from.
 #[derive(Clone)]
@@ -39,12 +50,17 @@ pub struct Registry {
     pub is_live: bool,
     /// The time of the last refresh.
     pub counted_until: Instant,
+    /// When a cgroup next needs to be read.
+    pub next_read: Instant,
+    /// Every change to the cgroups before this time is known.
+    watched_until: Instant,
+    /// When the agent last came back from a stall, in which it may have missed whole jobs.
+    last_stall: Option<Instant>,
     workloads: BTreeMap<WorkloadId, Followed>,
     /// The latest life of the workload with each name.
     latest: HashMap<CgroupName, WorkloadId>,
     last_id: WorkloadId,
-    /// The prologs of jobs that have had no epilog yet. A job's cgroup appears after its prolog.
-    prologs: VecDeque<HookEvent>,
+    prologs: Prologs,
     identity: Identity,
     clock: Clock,
 }
@@ -56,10 +72,13 @@ impl Registry {
             wants_refresh: false,
             is_live: false,
             counted_until: clock.now(),
+            next_read: clock.now(),
+            watched_until: clock.now(),
+            last_stall: None,
             workloads: BTreeMap::new(),
             latest: HashMap::new(),
             last_id: 0,
-            prologs: VecDeque::new(),
+            prologs: Prologs::default(),
             identity,
             clock,
         }
@@ -70,7 +89,27 @@ impl Registry {
         self.workloads.iter().map(|(id, followed)| (*id, &followed.workload)).collect()
     }
 
-    /// Whether any workload has a cgroup.
+    /// Notes that every change to the cgroups before `time` is known.
+    pub fn note_watched(&mut self, time: Instant) {
+        let gap = time.saturating_duration_since(self.watched_until);
+        if gap > LEAST_STALL && self.is_live {
+            self.last_stall = Some(time);
+        }
+        if gap > LEAST_LOGGED_STALL && self.is_live {
+            let seconds = gap.as_secs();
+            warn!(
+                "the agent stood still for {seconds} s: what began or ended meanwhile is partial"
+            );
+        }
+        self.watched_until = time.max(self.watched_until);
+    }
+
+    /// Whether the changes that are found now may have happened long ago.
+    fn is_late(&self) -> bool {
+        !self.is_live || self.clock.since(self.watched_until) > LEAST_STALL
+    }
+
+    /// Whether any workload's record is still open.
     pub fn has_running(&self) -> bool {
         self.workloads.values().any(Followed::is_running)
     }
@@ -84,9 +123,11 @@ impl Registry {
         modified: Option<SystemTime>,
     ) -> WorkloadId {
         let id = self.ongoing(name).unwrap_or_else(|| self.begin(name, modified));
+        let is_late = self.is_late();
         if let Some(followed) = self.workloads.get_mut(&id) {
             if !followed.is_running() {
-                followed.reopen();
+                followed.reopen(&self.clock);
+                followed.is_partial |= is_late;
             }
             let workload = &mut followed.workload;
             workload.names.uid = workload.names.uid.or(slurm::uid_in(&folder.path));
@@ -110,19 +151,49 @@ impl Registry {
         let existed_at = (!self.is_live).then(|| modified.unwrap_or(self.clock.wall()));
         let mut followed =
             Followed::new(id, name.clone(), &self.identity.node, existed_at, &self.clock);
-        apply_prolog(&self.prologs, &mut followed);
+        followed.is_partial |= self.is_late();
+        let age = modified.and_then(|then| self.clock.wall().duration_since(then).ok());
+        let delay = age.unwrap_or_default().min(self.clock.since(self.watched_until));
+        if self.is_live && delay > LEAST_DELAY {
+            followed.backdate(delay);
+        }
+        let earlier = self.latest.get(name).and_then(|id| self.workloads.get(id));
+        if let Some(earlier) = earlier.filter(|earlier| earlier.is_cgroup_reused) {
+            followed.inherit_cgroup(earlier);
+        }
+        self.prologs.apply_to(&mut followed);
+        self.next_read = self.next_read.min(self.clock.now() + SHORTEST_READ_PERIOD);
         self.latest.insert(name.clone(), id);
         self.workloads.insert(id, followed);
         id
     }
 
+    /// Notes that one of a workload's own folders came and went before it could be looked at. What
+    /// ran in it is not known, so the workload gets a partial record.
+    pub(super) fn add_missed_folder(&mut self, name: &CgroupName, path: &str) {
+        // On cgroup v1 it may have been seen in another hierarchy.
+        if let Some(known) = self.latest.get(name).and_then(|id| self.workloads.get(id))
+            && (known.is_running() || known.workload.ended >= Some(self.watched_until))
+        {
+            return;
+        }
+        let id = self.ongoing(name).unwrap_or_else(|| self.begin(name, None));
+        let Some(followed) = self.workloads.get_mut(&id) else { return };
+        followed.end(&self.clock);
+        followed.workload.names.uid = followed.workload.names.uid.or(slurm::uid_in(path));
+        followed.is_partial = true;
+        followed.is_unwritten = true;
+        self.wants_refresh = true;
+    }
+
     /// Notes that one of a workload's own folders has gone. With the last one, the workload ends.
     pub(super) fn remove_folder(&mut self, id: WorkloadId, path: &str) {
+        let is_late = self.is_late();
         let Some(followed) = self.workloads.get_mut(&id) else { return };
         followed.folders.retain(|folder| folder.path != path);
-        if followed.folders.is_empty() {
+        if followed.folders.is_empty() && followed.is_running() {
             followed.end(&self.clock);
-            followed.is_partial |= !self.is_live;
+            followed.is_partial |= is_late;
             self.wants_refresh = true;
         }
     }
@@ -146,10 +217,44 @@ impl Registry {
     pub(super) fn inspect(&mut self, id: WorkloadId, cgroups: &Cgroups) {
         let Some(followed) = self.workloads.get_mut(&id) else { return };
         let lacked_job_id = followed.lacks_job_id();
-        self.wants_refresh |= followed.inspect(cgroups) && self.is_live;
+        self.wants_refresh |= followed.inspect(cgroups, &self.clock) && self.is_live;
         // Only some versions of Slurm tell the prolog a job's SLUID.
         if lacked_job_id {
-            apply_prolog(&self.prologs, followed);
+            self.prologs.apply_to(followed);
+        }
+    }
+
+    /// Reads what is due of the things that change without notice, and go with a cgroup.
+    pub fn read_due(&mut self, cgroups: &Cgroups) {
+        let now = self.clock.now();
+        if now < self.next_read {
+            return;
+        }
+        let is_late = self.is_late();
+        let mut period = LONGEST_READ_PERIOD;
+        for followed in self.workloads.values_mut().filter(|it| !it.folders.is_empty()) {
+            if followed.read_due(cgroups, &self.clock) {
+                followed.is_partial |= is_late;
+                self.wants_refresh = true;
+            }
+            period = period.min(followed.read_period(&self.clock));
+        }
+        self.next_read = now + period;
+    }
+
+    /// The folders that ended jobs have left behind, and that are in use again.
+    pub(super) fn reused_folders(&self) -> Vec<String> {
+        let mut paths = Vec::new();
+        for followed in self.workloads.values().filter(|followed| followed.is_cgroup_reused) {
+            paths.extend(followed.folders.iter().map(|folder| folder.path.clone()));
+        }
+        paths
+    }
+
+    /// Notes that the reused folders have been taken for new ones, or have gone.
+    pub(super) fn note_renewal(&mut self) {
+        for followed in self.workloads.values_mut() {
+            followed.is_cgroup_reused = false;
         }
     }
 
@@ -167,33 +272,9 @@ impl Registry {
             if followed.workload.is_sampled && is_sampling {
                 followed.skip_cgroup_seconds();
             } else {
-                followed.read_cgroup_seconds(cgroups);
+                followed.read_cgroup_seconds(cgroups, &self.clock);
             }
         }
-    }
-
-    /// Copies a Slurm prolog's or epilog's details, such as user and account, to the job's record.
-    /// Returns `None` if the job has had no cgroup on this node yet.
-    pub fn apply_hook(&mut self, hook: HookEvent) -> Option<WorkloadId> {
-        self.prologs.retain(|prolog| prolog.job_id != hook.job_id);
-        let mut job = None;
-        for (id, followed) in &mut self.workloads {
-            if followed.allocation == Allocation::Over || !hook.is_about(followed) {
-                continue;
-            }
-            if hook.stage == Stage::Prolog && !followed.is_running() {
-                // The job was requeued, and this was its last attempt.
-                followed.allocation = Allocation::Over;
-            } else {
-                hook.apply(followed);
-                job = Some(*id);
-            }
-        }
-        if hook.stage == Stage::Prolog {
-            self.prologs.truncate(MAX_PROLOGS - 1);
-            self.prologs.push_front(hook);
-        }
-        job
     }
 
     /// Whether there is a pod that has yet to find its name, and may still.
@@ -213,35 +294,8 @@ impl Registry {
     /// Notes that a workload's totals have grown, so that a record that was written is revised.
     pub fn note_growth(&mut self, id: WorkloadId) {
         if let Some(followed) = self.workloads.get_mut(&id) {
-            followed.is_unwritten |= !followed.is_running();
+            followed.note_growth(self.counted_until);
         }
-    }
-
-    /// Takes over an earlier agent's workloads. Each that still runs is shown to `resume` with its
-    /// record. Returns the records of those that have ended since.
-    pub fn resume(
-        &mut self,
-        checkpoint: Vec<CheckpointEntry>,
-        resume: &mut dyn FnMut(&Workload, &Record),
-    ) -> Vec<Record> {
-        let mut by_folder: HashMap<CgroupFolder, WorkloadId> = HashMap::new();
-        for (id, followed) in &self.workloads {
-            by_folder.extend(followed.folders.iter().map(|folder| (folder.clone(), *id)));
-        }
-        let mut ended = Vec::new();
-        for CheckpointEntry { mut record, boot_id, cgroups } in checkpoint {
-            let id = cgroups.iter().find_map(|folder| by_folder.get(folder));
-            let id = id.filter(|_| boot_id == self.identity.boot_id);
-            if let Some(followed) = id.and_then(|id| self.workloads.get_mut(id)) {
-                followed.resume(&record, &self.clock);
-                resume(&followed.workload, &record);
-            } else {
-                record.partial |= record.end.is_none();
-                record.end = Some(record.counted_until());
-                ended.push(record);
-            }
-        }
-        ended
     }
 
     /// The next revision of a workload's record.
@@ -264,25 +318,14 @@ impl Registry {
         ids.into_iter().filter_map(|id| self.record(id, complete)).collect()
     }
 
-    /// An entry for every workload whose final record is not in the ledger.
-    pub fn checkpoint(&mut self, complete: Complete) -> Vec<CheckpointEntry> {
-        let mut entries = Vec::new();
-        for followed in self.workloads.values_mut() {
-            if followed.is_running() || followed.is_unwritten {
-                let mut record =
-                    followed.next_record(self.counted_until, self.identity.is_simulated);
-                complete(&followed.workload, &mut record);
-                let (boot_id, cgroups) = (self.identity.boot_id.clone(), followed.folders.clone());
-                entries.push(CheckpointEntry { record, boot_id, cgroups });
-            }
-        }
-        entries
-    }
-
     /// Forgets the recorded workloads that have waited long enough, or that are too many.
     pub fn forget_old(&mut self) {
         let mut deadlines: Vec<(Instant, WorkloadId)> = Vec::new();
-        for (id, followed) in self.workloads.iter().filter(|(_, followed)| !followed.is_unwritten) {
+        for (id, followed) in &self.workloads {
+            // One that has left its cgroup behind is kept to notice the next job there.
+            if followed.is_unwritten || !followed.folders.is_empty() {
+                continue;
+            }
             let wait = if followed.allocation == Allocation::Held { HELD_FOR } else { KEPT_FOR };
             deadlines.extend(followed.workload.ended.map(|ended| (ended + wait, *id)));
         }
@@ -297,12 +340,6 @@ impl Registry {
                 self.latest.remove(&followed.cgroup_name);
             }
         }
-    }
-}
-
-fn apply_prolog(prologs: &VecDeque<HookEvent>, followed: &mut Followed) {
-    if let Some(prolog) = prologs.iter().find(|prolog| prolog.is_about(followed)) {
-        prolog.apply(followed);
     }
 }
 
