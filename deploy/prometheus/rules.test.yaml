@@ -196,3 +196,69 @@ tests:
               summary: Jobs are missing from the ledger.
               description: a has dropped 3 records within the last day. `hwc-exporter jobs` there says when their jobs ended.
       - { alertname: HwcLedgerDroppedRecords, eval_time: 25h, exp_alerts: [] }
+
+  - name: a silent channel alerts if it is new or unusual, and empty channels do not
+    interval: 1m
+    input_series:
+      - { series: 'hwc_host_info{instance="a", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_memory_channels{instance="a", socket="0", state="active"}', values: 8x40 }
+      - { series: 'hwc_memory_channels{instance="a", socket="0", state="silent"}', values: 4x40 }
+      - { series: 'hwc_host_info{instance="b", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_memory_channels{instance="b", socket="0", state="active"}', values: 8x40 }
+      - { series: 'hwc_memory_channels{instance="b", socket="0", state="silent"}', values: 4x40 }
+      - { series: 'hwc_host_info{instance="booted-short", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_memory_channels{instance="booted-short", socket="0", state="active"}', values: 7x40 }
+      - { series: 'hwc_memory_channels{instance="booted-short", socket="0", state="silent"}', values: 5x40 }
+      - { series: 'hwc_host_info{instance="lost-one", vendor="v", family="1", model="2"}', values: 1x40 }
+      - { series: 'hwc_memory_channels{instance="lost-one", socket="0", state="active"}', values: 12x9 11x30 }
+      - { series: 'hwc_memory_channels{instance="lost-one", socket="0", state="silent"}', values: 0x9 1x30 }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: HwcMemoryChannelSilent
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: booted-short, socket: "0", state: silent }
+            exp_annotations:
+              summary: A memory channel carries no traffic.
+              description: >-
+                Socket 0 of booted-short has 5 silent memory channels,
+                and fewer active ones than it had or than its peers have. Check its DIMMs.
+          - exp_labels: { severity: warning, instance: lost-one, socket: "0", state: silent }
+            exp_annotations:
+              summary: A memory channel carries no traffic.
+              description: >-
+                Socket 0 of lost-one has 1 silent memory channels,
+                and fewer active ones than it had or than its peers have. Check its DIMMs.
+
+  - name: a low clock alerts only on a busy node, beside busy nodes of its model
+    interval: 1m
+    input_series:
+      - { series: 'hwc_host_info{instance="a", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_online_cpus{instance="a", socket="0"}', values: 1x40 }
+      - { series: 'hwc_cpu_cycles_total{instance="a", socket="0"}', values: 0+180e9x40 }
+      - { series: 'hwc_cpu_active_seconds_total{instance="a", socket="0"}', values: 0+60x40 }
+      - { series: 'hwc_host_info{instance="b", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_online_cpus{instance="b", socket="0"}', values: 1x40 }
+      - { series: 'hwc_cpu_cycles_total{instance="b", socket="0"}', values: 0+180e9x40 }
+      - { series: 'hwc_cpu_active_seconds_total{instance="b", socket="0"}', values: 0+60x40 }
+      - { series: 'hwc_host_info{instance="slow", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_online_cpus{instance="slow", socket="0"}', values: 1x40 }
+      - { series: 'hwc_cpu_cycles_total{instance="slow", socket="0"}', values: 0+90e9x40 }
+      - { series: 'hwc_cpu_active_seconds_total{instance="slow", socket="0"}', values: 0+60x40 }
+      - { series: 'hwc_host_info{instance="idle", vendor="v", family="1", model="1"}', values: 1x40 }
+      - { series: 'hwc_online_cpus{instance="idle", socket="0"}', values: 1x40 }
+      - { series: 'hwc_cpu_cycles_total{instance="idle", socket="0"}', values: 0+6e9x40 }
+      - { series: 'hwc_cpu_active_seconds_total{instance="idle", socket="0"}', values: 0+6x40 }
+      - { series: 'hwc_host_info{instance="other-model", vendor="v", family="1", model="2"}', values: 1x40 }
+      - { series: 'hwc_online_cpus{instance="other-model", socket="0"}', values: 1x40 }
+      - { series: 'hwc_cpu_cycles_total{instance="other-model", socket="0"}', values: 0+90e9x40 }
+      - { series: 'hwc_cpu_active_seconds_total{instance="other-model", socket="0"}', values: 0+60x40 }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: HwcClockLow
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: slow, vendor: v, family: "1", model: "1" }
+            exp_annotations:
+              summary: A busy node's clock is well below that of others of its CPU model.
+              description: >-
+                slow runs at 50% of the usual clock.
+                See hwc_cpu_throttled_seconds_total and hwc_power_limit_watts, and check its cooling and governor.

@@ -30,6 +30,16 @@ groups:
           sum without (socket, l3, cpu) (rate(hwc_cpu_cycles_total[5m]))
           / (sum without (socket, l3, cpu) (rate(hwc_cpu_active_seconds_total[5m])) > 0)
           unless on (job, instance) last_over_time(hwc_measurement_status{reason="paused"}[5m])
+      # An idle node may rightly run slowly, so only nodes with 40% of their CPUs busy are compared.
+      - record: instance:hwc_busy_cpu_frequency_hertz:ratio_rate5m
+        expr: |
+          instance:hwc_cpu_frequency_hertz:ratio_rate5m
+          * on (job, instance) group_left (vendor, family, model)
+            max by (job, instance, vendor, family, model) (hwc_host_info)
+          and on (job, instance) (
+            sum by (job, instance) (rate(hwc_cpu_active_seconds_total[5m]))
+            / sum by (job, instance) (hwc_online_cpus) > 0.4
+          )
       # Arithmetic intensity, from measured traffic only.
       - record: instance:hwc_flops_per_byte:ratio_rate5m
         expr: |
@@ -102,3 +112,40 @@ groups:
           description: >-
             {{ $labels.instance }} has dropped {{ $value }} records within the last day.
             `hwc-exporter jobs` there says when their jobs ended.
+      # Empty channels are silent too, so the socket must have fewer than it had, or than is usual.
+      - alert: HwcMemoryChannelSilent
+        expr: |
+          hwc_memory_channels{state="silent"} > 0
+          and on (job, instance, socket) (
+            hwc_memory_channels{state="active"} < max_over_time(hwc_memory_channels{state="active"}[1d])
+            or
+            hwc_memory_channels{state="active"} * on (job, instance) group_left (vendor, family, model)
+              max by (job, instance, vendor, family, model) (hwc_host_info)
+            < on (job, vendor, family, model) group_left () quantile by (job, vendor, family, model) (0.5,
+              hwc_memory_channels{state="active"} * on (job, instance) group_left (vendor, family, model)
+                max by (job, instance, vendor, family, model) (hwc_host_info)
+            )
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A memory channel carries no traffic.
+          description: >-
+            Socket {{ $labels.socket }} of {{ $labels.instance }} has {{ $value }} silent memory channels,
+            and fewer active ones than it had or than its peers have. Check its DIMMs.
+      - alert: HwcClockLow
+        expr: |
+          instance:hwc_busy_cpu_frequency_hertz:ratio_rate5m
+          / on (job, vendor, family, model) group_left () (
+            quantile by (job, vendor, family, model) (0.5, instance:hwc_busy_cpu_frequency_hertz:ratio_rate5m)
+            and count by (job, vendor, family, model) (instance:hwc_busy_cpu_frequency_hertz:ratio_rate5m) >= 3
+          ) < 0.7
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A busy node's clock is well below that of others of its CPU model.
+          description: >-
+            {{ $labels.instance }} runs at {{ $value | humanizePercentage }} of the usual clock.
+            See hwc_cpu_throttled_seconds_total and hwc_power_limit_watts, and check its cooling and governor.

@@ -3,12 +3,14 @@
 //! All of it is pure: it does no I/O and has no clock, so its callers pass in the time.
 
 mod node;
+mod plausibility;
 mod shares;
 mod workloads;
 
 use std::time::{Instant, SystemTime};
 
 pub use node::NodeTotals;
+pub use plausibility::Plausibility;
 pub use workloads::{Refresh, WorkloadTotals};
 
 /// One moment, by both clocks.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::jobs::JobAccounting;
 use super::peaks::node_peaks;
-use crate::accounting::{Moment, NodeTotals};
+use crate::accounting::{Moment, NodeTotals, Plausibility};
 use crate::hardware::host::Host;
 use crate::hardware::host::ratings::Ratings;
 use crate::model::{Snapshot, Value};
@@ -32,6 +32,7 @@ pub struct Engine {
     pub read_deadline: Duration,
     pub ratings: Ratings,
     host: Arc<Host>,
+    plausibility: Plausibility,
     node: NodeTotals,
     clock: Clock,
     /// The last snapshot, and when it was finished.
@@ -50,6 +51,7 @@ impl Engine {
             read_deadline: READ_DEADLINE,
             ratings: Ratings::default(),
             host: Arc::default(),
+            plausibility: Plausibility::default(),
             node: NodeTotals::default(),
             clock: platform.clock.clone(),
             snapshot: None,
@@ -67,7 +69,8 @@ impl Engine {
         for source in &mut self.sources {
             source.read(deadline, &mut report);
         }
-        let deltas = std::mem::take(&mut report.deltas);
+        let mut deltas = std::mem::take(&mut report.deltas);
+        self.plausibility.check(&mut deltas, &mut report.statuses, self.last_refresh);
         let now = Moment { monotonic: self.last_refresh, wall: self.clock.wall() };
         self.node.add(&deltas, &report.statuses, now);
         if let Some(jobs) = &self.jobs {

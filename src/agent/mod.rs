@@ -6,6 +6,8 @@ mod host_changes;
 mod jobs;
 mod peaks;
 #[cfg(test)]
+mod reading_tests;
+#[cfg(test)]
 pub mod stepped;
 mod supervisor;
 mod survey;

@@ -20,8 +20,10 @@ use crate::model::Reason;
 use crate::os::platform::Platform;
 use crate::sources::Setup;
 
-/// Energy registers must be read more often than they wrap, whatever the sampling interval.
-const LONGEST_TICK: Duration = Duration::from_secs(60);
+/// Energy registers are read at least every 30 s, whatever the sampling interval, so that none
+/// wraps twice unseen. This leaves room for a tick that comes late.
+const LONGEST_TICK: Duration = Duration::from_secs(25);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(900);
 
 /// Keeps the engine's plan current.
@@ -129,6 +131,8 @@ impl Supervisor {
             self.read_host();
             self.replan(engine, unchanged_at);
         }
+        let statuses = engine.lock().report.statuses.clone();
+        self.gap_log.update(&statuses);
         Some(engine.lock().last_refresh + period)
     }
 
@@ -170,7 +174,7 @@ impl Supervisor {
     fn schedule_retry(&mut self, has_fault: bool) {
         let now = self.platform.clock.now();
         let fault_since = self.retry.map_or(now, |retry| retry.fault_since);
-        let wait = ((now - fault_since) / 8).clamp(FIRST_RETRY, LONGEST_TICK);
+        let wait = ((now - fault_since) / 8).clamp(FIRST_RETRY, LONGEST_RETRY);
         self.retry = has_fault.then_some(Retry { fault_since, due: now + wait });
     }
 }

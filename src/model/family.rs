@@ -72,6 +72,8 @@ families! {
         "Cycles in which the AMX unit was busy. Its share of all cycles is its share of active time.";
     MemoryFills: Counter "hwc_cpu_memory_fills_total" "hwc.cpu.memory_fills" "{line}" [socket l3 cpu]
         "Cache lines that cores fetched from beyond the last level. Memory traffic is shared among workloads by these.";
+    ThrottledSeconds: Counter "hwc_cpu_throttled_seconds_total" "hwc.cpu.throttled" "s" [socket scope]
+        "Time that a package, or each of its cores, was slowed for being too hot. A spell is added when it ends.";
     CoreCstate: Counter "hwc_core_cstate_seconds_total" "hwc.core.cstate" "s" [socket l3 cpu state]
         "Time that physical cores spent in a sleep state.";
     PackageCstate: Counter "hwc_package_cstate_seconds_total" "hwc.package.cstate" "s" [socket state]
@@ -83,6 +85,8 @@ families! {
         "Mean measured memory traffic over about the last sampling interval.";
     MemoryBursts: Histogram "hwc_memory_burst_bytes_per_second" "hwc.memory.burst" "By/s" [socket]
         "Measured memory bandwidth, observed once per sampling interval where that is at most a second.";
+    MemoryChannels: Gauge "hwc_memory_channels" "hwc.memory.channels" "{channel}" [socket state]
+        "Memory channels that were read from within the last minute (active), and those that were not (silent), such as empty ones.";
     MemoryEstimatedIo: Counter "hwc_memory_estimated_io_bytes_total" "hwc.memory.estimated_io" "By" [socket memory direction source]
         "An estimate of memory traffic, only where nothing measures it.";
     MemoryNumaIo: Counter "hwc_memory_numa_io_bytes_total" "hwc.memory.numa_io" "By" [socket locality direction]
@@ -112,6 +116,8 @@ families! {
         "Mean power over about the last sampling interval.";
     PowerBursts: Histogram "hwc_package_power_burst_watts" "hwc.package.power_burst" "W" [socket]
         "Package power, observed once per sampling interval where that is at most a second.";
+    PowerLimit: Gauge "hwc_power_limit_watts" "hwc.power.limit" "W" [socket domain constraint]
+        "A power limit that is in force on a processor package or its DRAM.";
     CoreEnergy: Counter "hwc_core_energy_joules_total" "hwc.core.energy" "J" [socket l3 cpu source]
         "Energy used by physical cores. It is part of package energy.";
 

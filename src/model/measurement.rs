@@ -23,6 +23,10 @@ pub const SOFTWARE_EVENTS: &str = "software_events";
 pub const CGROUP_SAMPLING: &str = "cgroup_sampling";
 /// All that is read from GPUs. No profile names it, but the config can disable it.
 pub const GPU: &str = "gpu";
+/// The time for which processors were too hot. No profile names it, but the config can disable it.
+pub const THROTTLE_TIME: &str = "throttle_time";
+/// The processors' power limits. No profile names it, but the config can disable it.
+pub const POWER_LIMIT: &str = "power_limit";
 
 /// These are worth multiplexing for, where nothing else gives them.
 pub const ESSENTIAL: [&str; 5] = ["cycles", "instructions", "flops", MEMORY_IO, "hbm_io"];
@@ -38,8 +42,16 @@ pub const NEVER_STILL: [&str; 7] = [
 ];
 
 /// A running machine moves these too, but too seldom for a short trial to show it.
-pub const SELDOM_STILL: [&str; 6] =
-    [MEMORY_ESTIMATE, "l3_cache", "l2_cache", "branch_misses", "topdown", "numa_io"];
+pub const SELDOM_STILL: [&str; 8] = [
+    MEMORY_ESTIMATE,
+    "l3_cache",
+    "l2_cache",
+    "branch_misses",
+    "topdown",
+    "numa_io",
+    "miss_latency",
+    "link_io",
+];
 
 const fn row(name: &'static str, families: &'static [Family], about: &'static str) -> Measurement {
     Measurement { name, families, about }

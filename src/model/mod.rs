@@ -1,5 +1,6 @@
 //! The plain data that all other folders share: what is measured, how well, and for whom.
 
+mod ceiling;
 mod coverage;
 pub mod cpu_list;
 mod cpu_set;
@@ -16,6 +17,7 @@ mod topology;
 mod totals;
 pub mod workload;
 
+pub use ceiling::Ceiling;
 pub use coverage::{Coverage, Measured};
 pub use cpu_set::CpuSet;
 pub use delta::{Delta, Meter, Owner, OwnerPart, ROOT_CGROUP, Scope};

@@ -1,6 +1,7 @@
 //! Whether a measurement works, and if not, why not and what to do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 /// The `reason` label. Where several apply, a later one is more worth telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +15,7 @@ pub enum Reason {
     Isolated,
     Paused,
     Failed,
+    Implausible,
     NotCounting,
     Starved,
     DescriptorLimit,
@@ -33,6 +35,7 @@ impl Reason {
             Reason::Isolated => "isolated",
             Reason::Paused => "paused",
             Reason::Failed => "failed",
+            Reason::Implausible => "implausible",
             Reason::NotCounting => "not_counting",
             Reason::Starved => "starved",
             Reason::DescriptorLimit => "descriptor_limit",
@@ -56,6 +59,9 @@ pub struct Cause {
 }
 
 impl Cause {
+    /// The status of one impossible reading stays this long, so that a scrape is sure to see it.
+    pub const IMPLAUSIBLE_FOR: Duration = Duration::from_secs(120);
+
     /// A cause without a remedy.
     pub fn new(reason: Reason, detail: impl Into<String>) -> Cause {
         Cause { reason, detail: detail.into(), remedy: None }

@@ -38,7 +38,8 @@ pub struct Switch<'a> {
 pub trait Counters: Send + Sync {
     /// Starts counting `events` together on `cpu`. With `ring_bytes`, the group also records a
     /// reading at every cgroup switch, into a ring buffer of that size. It may then have no events,
-    /// and record times alone. Errors carry the kernel's error number.
+    /// and record times alone. Errors carry the kernel's error number, except that a ring
+    /// for which too little memory may be locked gives `QuotaExceeded`.
     fn open(
         &self,
         cpu: u32,

@@ -13,6 +13,11 @@ pub trait Files: Send + Sync {
     /// Returns the whole text of a file.
     fn read(&self, path: &str) -> io::Result<String>;
 
+    /// As `read`, but with no time limit, for a caller that has a thread to spare for this file.
+    fn read_unguarded(&self, path: &str) -> io::Result<String> {
+        self.read(path)
+    }
+
     /// Returns the names in a folder, sorted. A folder that cannot be listed has none.
     fn list(&self, path: &str) -> Vec<String>;
 

@@ -10,3 +10,9 @@ pub fn raise_descriptor_limit() -> usize {
     // `None` means that there is no limit.
     in_force.map_or(usize::MAX, |limit| limit as usize)
 }
+
+/// Raises the soft limit on locked memory to the hard one.
+pub fn raise_locked_memory_limit() {
+    let limit = getrlimit(Resource::Memlock);
+    let _ = setrlimit(Resource::Memlock, Rlimit { current: limit.maximum, ..limit });
+}

@@ -6,6 +6,7 @@ pub mod counters;
 pub mod cpuid;
 pub mod device_memory;
 pub mod files;
+pub mod guard;
 pub mod kernels;
 pub mod limits;
 pub mod perf;

@@ -7,6 +7,7 @@ use crate::os::clock::Clock;
 use crate::os::counters::Counters;
 use crate::os::cpuid::Cpuid;
 use crate::os::files::{Files, Mounts};
+use crate::os::guard::GuardedFiles;
 use crate::os::perf::Perf;
 use crate::os::tsc;
 
@@ -33,7 +34,7 @@ impl Platform {
             cgroupfs: path.cgroupfs.clone().unwrap_or_else(|| path.sysfs.join("fs/cgroup")),
         };
         Platform {
-            files: Arc::new(files),
+            files: Arc::new(GuardedFiles::new(files)),
             counters: Arc::new(Perf),
             cpuid: Cpuid::of_this_cpu(),
             tsc_hz: tsc::measure_hz(),

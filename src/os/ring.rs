@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::{io, slice};
 
 use perf_event_open_sys::bindings as abi;
+use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 /// With its header page, this is what the default `perf_event_mlock_kb` allows per CPU.
@@ -31,8 +32,13 @@ impl Ring {
         // Writable, so that the kernel honours our tail and never overwrites unread records.
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so no existing memory is affected.
-        let start = unsafe {
-            mm::mmap(ptr::null_mut(), page_size + bytes, access, MapFlags::SHARED, event, 0)?
+        let mapped = unsafe {
+            mm::mmap(ptr::null_mut(), page_size + bytes, access, MapFlags::SHARED, event, 0)
+        };
+        let start = match mapped {
+            // The event is open already, so what is refused is the locking of its pages.
+            Err(Errno::PERM | Errno::NOMEM) => return Err(io::ErrorKind::QuotaExceeded.into()),
+            other => other?,
         };
         let control = NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Ring { control, page_size, bytes, joined: Vec::new() })
@@ -68,12 +74,12 @@ impl Ring {
 
     /// `count` unread words from `position` on, if the kernel has written that many.
     fn words(&mut self, position: u64, count: usize, head: u64) -> Option<&[u64]> {
-        if position + count as u64 > head {
+        if position + count as u64 > head || count > self.bytes / 8 {
             return None;
         }
         let offset = position as usize % (self.bytes / 8);
         let before_end = count.min(self.bytes / 8 - offset);
-        // SAFETY: a record is under 64 KiB, so both parts lie within the mapped data, and the
+        // SAFETY: the words are no more than the ring holds, so both parts lie within it, and the
         // kernel does not write between our tail and its head.
         let (first, wrapped) = unsafe {
             let data = self.control.as_ptr().byte_add(self.page_size).cast::<u64>();

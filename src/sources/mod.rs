@@ -7,6 +7,7 @@ mod groups;
 mod host;
 mod meters;
 mod perf;
+mod throttling;
 
 use std::io;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub fn all(platform: &Platform) -> io::Result<Vec<Box<dyn Source>>> {
         Box::new(perf::PerfCounters::new(platform)?),
         Box::new(meters::FileMeters::new(platform)),
         Box::new(amd_gpu::AmdGpus::new(platform)),
+        Box::new(throttling::Throttling::new(platform)),
         Box::new(host::HostFacts::new(platform)),
     ])
 }

@@ -13,13 +13,14 @@ EVERY_SECOND = "sampling: {interval: 1s}\n"
 CORE = ["cycles", "instructions", "flops", "branch_misses"]
 # A fault lasts at least this many seconds.
 WHILE = 2
+MLOCK_ALLOWANCE = "/proc/sys/kernel/perf_event_mlock_kb"
 
 
 @pytest.fixture(scope="module")
 def booted(binary, tmp_path_factory):
     """Two sockets. CPUs 0 and 2 own their uncore units; the watchdog leaves five core counters."""
     folder = tmp_path_factory.mktemp("guest")
-    with Guest("turin", binary, folder, programs=["chrt", "prlimit"]) as guest:
+    with Guest("turin", binary, folder, programs=["chrt", "prlimit", "setpriv"]) as guest:
         # Neither of the kernel's safeguards may take CPU 2 from a real-time task.
         guest.run("""
             mount -t debugfs debug /sys/kernel/debug
@@ -37,7 +38,8 @@ def guest(booted):
     for process in list(booted.spawned):
         booted.end(process)
     set_online(booted, [1, 2, 3], True)
-    booted.set_pmu("cpu", silent=False, watchdog=True)
+    booted.set_pmu("cpu", silent=False, watchdog=True, filtered=0)
+    booted.write(MLOCK_ALLOWANCE, "516")
     booted.write("/proc/sys/kernel/nmi_watchdog", "1")
 
 
@@ -306,6 +308,90 @@ def test_a_pmu_stops_counting_later(guest, watch):
         assert not watch.until_status("flops", "not_counting").series("hwc_cpu_flops_total")
         guest.set_pmu("cpu", silent=False)
     assert span.seconds("missed", "cycles") > WHILE - SLACK
+
+
+def test_a_hypervisor_filters_the_flop_events(guest):
+    guest.set_pmu("cpu", filtered=0x03)
+    with guest.start_agent("--workloads", "systemd", config=EVERY_SECOND) as agent:
+        watch = Watch(agent)
+        _, last = watch.true_rates(watch.figures(["cycles", "instructions"]))
+        assert status(last, "flops") == {"not_counting"}
+        assert not last.series("hwc_cpu_flops_total")
+        assert not last.series("hwc_workload_flops_total")
+
+
+def test_counters_leap(guest, watch):
+    with watch.fault() as span:
+        for pmu in ("cpu", "amd_umc_0", "power"):
+            guest.set_pmu(pmu, leap=True)
+        for measurement in ("memory_io", "package_energy"):
+            watch.until_status(measurement, "ok", "implausible")
+    assert span.seconds("missed", "memory_io") > 0
+    assert span.last.series("hwc_measurement_status", source="cpu", reason="implausible")
+
+
+def test_a_memory_channel_is_silent(guest):
+    guest.set_pmu("amd_umc_0", silent=True)
+    try:
+        with guest.start_agent(config=EVERY_SECOND) as agent:
+            watch = Watch(agent)
+            _, last = watch.true_rates(watch.figures(["package_energy"]))
+    finally:
+        guest.set_pmu("amd_umc_0", silent=False)
+    assert last.sum("hwc_memory_channels", state="active", socket="0") == 11
+    assert last.sum("hwc_memory_channels", state="silent") == 1
+
+
+@pytest.mark.parametrize(("kib", "sampling"), [(64, "ok"), (0, "denied")])
+def test_locked_memory_is_short(guest, kib, sampling):
+    """As in a container, when other processes of the same user have used the allowance up."""
+    guest.write(MLOCK_ALLOWANCE, str(kib))
+    prefix = "ulimit -l 64; exec /bin/setpriv --bounding-set -ipc_lock"
+    with guest.start_agent("--workloads", "systemd", prefix=prefix, config=EVERY_SECOND) as agent:
+        _, last = Watch(agent, ["cycles", "flops"]).true_rates()
+        assert status(last, "flops") == {"ok"}
+        assert status(last, "cgroup_sampling") == {sampling}
+        assert "grant CAP_IPC_LOCK" in agent.log()
+
+
+def test_reads_of_topology_and_cgroups_block(guest, wait_for):
+    """Opening a FIFO that nobody writes to blocks, as a hung driver does."""
+    service = "/sys/fs/cgroup/system.slice/blocked.service"
+    online = "/sys/devices/system/cpu/online"
+    files = f"{service}/cpu.stat {service}/cpuset.cpus.effective"
+    guest.run(f"mkdir -p {service}; echo +cpuset >{service}/../cgroup.subtree_control")
+    guest.run("mkfifo /tmp/fifo")
+    sleeper = guest.spawn(f"echo $$ >{service}/cgroup.procs; exec sleep 600")
+    try:
+        guest.run(f"for file in {files}; do mount --bind /tmp/fifo $file; done")
+        with guest.start_agent("--workloads", "systemd", config=EVERY_SECOND) as agent:
+            guest.run(f"mount --bind /tmp/fifo {online}")
+            for name in ("cpu/online", "blocked.service"):
+                wait_for("a read to block", lambda name=name: name in agent.log())
+            agent.signal("HUP")
+            wait_for("the reload", lambda: "reloaded" in agent.log())
+            Watch(agent, ["cycles", "flops", "memory_io", "package_energy"]).true_rates()
+    finally:
+        guest.end(sleeper)
+        guest.attempt(f"umount -l {files} {online}; rmdir {service} /sys/fs/cgroup/system.slice")
+
+
+@pytest.mark.parametrize(
+    ("name", "memory"), [("turin", {"ok", "isolated"}), ("cascade-lake", {"ok"})]
+)
+def test_nohz_full_on_a_sockets_first_cpu(binary, tmp_path, name, memory):
+    """The kernel reads energy and Intel's uncore on any CPU of the package, but not AMD's."""
+    with (
+        Guest(name, binary, tmp_path, kernel_arguments="nohz_full=2") as guest,
+        guest.start_agent(config="sampling: {interval: 1m}") as agent,
+    ):
+        assert guest.run("cat /sys/devices/system/cpu/nohz_full").strip() == "2"
+        watch = Watch(agent, ["package_energy", *(["memory_io"] if memory == {"ok"} else [])])
+        _, last = watch.true_rates()
+        assert status(last, "memory_io") == memory
+        assert ("only on a CPU that is isolated" in agent.log()) == ("isolated" in memory)
+        # A reader that a busy host holds up reads from afar until the next tick.
+        assert any(reads_in_a_refresh(watch)[1] == 0 for _ in range(150))
 
 
 def test_reloading_loses_nothing(guest, watch, wait_for):

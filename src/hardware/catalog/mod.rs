@@ -13,7 +13,7 @@ use profile::Profile;
 
 use crate::config::{Config, Measurements, yaml};
 use crate::hardware::host::Identity;
-use crate::model::measurement::{GPU, MEASUREMENTS};
+use crate::model::measurement::{GPU, MEASUREMENTS, POWER_LIMIT, THROTTLE_TIME};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/profiles");
 const SITE_FOLDER: &str = "/etc/hwc-exporter/profiles";
@@ -144,7 +144,7 @@ impl Catalog {
 
     /// Checks that the config enables and disables only what exists, and nothing both ways.
     fn check_names(&self, chosen: &Measurements) -> Result<()> {
-        let mut measurements = BTreeSet::from([GPU]);
+        let mut measurements = BTreeSet::from([GPU, POWER_LIMIT, THROTTLE_TIME]);
         measurements.extend(MEASUREMENTS.iter().map(|measurement| measurement.name));
         // A source's `opt_in` name can be enabled, but not disabled.
         let mut with_opt_ins = measurements.clone();

@@ -80,6 +80,22 @@ impl Host {
         self.cpus.iter().filter(move |cpu| cpu.socket == socket)
     }
 
+    /// The CPUs, none of them isolated, that can read a PMU's unit without interrupting its `owner`.
+    pub fn other_readers(&self, pmu: &Pmu, owner: &Cpu) -> Vec<u32> {
+        if !pmu.is_read_anywhere_in_package() {
+            return Vec::new();
+        }
+        // Where each die has a unit, a CPU reaches only the registers of its own die.
+        let is_per_die = self.cpus_of(owner.socket).filter(|cpu| pmu.opens_on(cpu.id)).count() > 1;
+        let mut readers = Vec::new();
+        for cpu in self.cpus_of(owner.socket) {
+            if !self.isolated.contains(&cpu.id) && (!is_per_die || cpu.l3 == owner.l3) {
+                readers.push(cpu.id);
+            }
+        }
+        readers
+    }
+
     /// Whether CPUID says that this is a virtual machine.
     pub fn is_guest(&self) -> bool {
         self.cpuid.decoder().get_feature_info().is_some_and(|features| features.has_hypervisor())

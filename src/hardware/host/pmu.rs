@@ -75,7 +75,8 @@ impl Pmu {
     fn read(files: &dyn Files, name: String, some_offline: bool) -> Pmu {
         let folder = format!("{DEVICES}/{name}");
         let unit_cpus = read_cpus(files, &format!("{folder}/cpumask"), some_offline);
-        let core_cpus = read_cpus(files, &format!("{folder}/cpus"), some_offline);
+        // A hybrid family's chip that lacks one type of core can still show that type's PMU.
+        let core_cpus = files.value::<CpuList>(&format!("{folder}/cpus"));
         let reach = if ON_EVERY_CPU.contains(&name.as_str()) {
             Reach::EveryCpu
         } else if let Some(cpus) = unit_cpus {
@@ -124,6 +125,12 @@ impl Pmu {
     /// Whether it is the PMU of the CPU cores, or of one type of them.
     pub fn is_core(&self) -> bool {
         self.name == "cpu" || matches!(self.reach, Reach::Cpus(_))
+    }
+
+    /// Whether the kernel reads its units on whichever CPU of their package asks, as it does for
+    /// RAPL and Intel's uncore. For all others it interrupts the CPU in `cpumask`.
+    pub fn is_read_anywhere_in_package(&self) -> bool {
+        matches!(self.name.as_str(), "power" | "cstate_pkg") || self.name.starts_with("uncore_")
     }
 
     /// Whether its events are opened on this CPU.

@@ -382,8 +382,13 @@ impl<'a> Planner<'a> {
     fn cause_on(&self, unit: Unit) -> Cause {
         let Request { host, config, paused, .. } = self.request;
         let Unit::Pmu(pmu, cpu) = unit else { return Cause::ok() };
-        if host.isolated.contains(&cpu.id) && !config.sampling.read_isolated_cpus {
-            Cause::new(Reason::Isolated, "isolated CPUs are not read")
+        let is_isolated = host.isolated.contains(&cpu.id) && !config.sampling.read_isolated_cpus;
+        if is_isolated && host.other_readers(pmu, cpu).is_empty() {
+            let detail = match unit.own_cpu() {
+                Some(_) => "isolated CPUs are not read".to_owned(),
+                None => format!("the kernel reads {} only on a CPU that is isolated", pmu.kind()),
+            };
+            Cause::new(Reason::Isolated, detail)
                 .remedy("set sampling.read_isolated_cpus, which interrupts them at every refresh")
         } else if paused && self.groups.is_programmable(pmu) {
             Cause::new(Reason::Paused, "the counters are released")

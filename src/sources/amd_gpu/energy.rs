@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::cross_check::CrossCheck;
+use crate::model::Cause;
+
 const JOULES_PER_COUNT: f64 = 1.0 / 65536.0;
 
 /// A 32-bit accumulator that falls has wrapped if that implies less than this (4 kJ). Otherwise
@@ -13,6 +16,9 @@ pub const LONGEST_GAP: Duration = Duration::from_secs(15);
 
 /// An accumulator that stands still for this long, while the GPU draws power, is not real.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(60);
+
+/// No GPU draws more than this. Firmware may update its accumulator a second late.
+const MOST_WATTS: f64 = 4000.0;
 
 /// An energy total, with the `source` label that says how it was found.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +35,11 @@ pub struct EnergyTotals {
     /// The accumulator's last value, and when it first showed that.
     count: Option<(Instant, u64)>,
     accumulator_is_dead: bool,
+    /// By how much the accumulator last fell without wrapping.
+    last_fall: Option<u64>,
+    /// When it last leapt or rebounded.
+    last_leap: Option<Instant>,
+    cross_check: CrossCheck,
     /// The previous reading's time and power, unless readings were interrupted since.
     previous: Option<(Instant, Option<f64>)>,
 }
@@ -46,8 +57,18 @@ impl EnergyTotals {
             (self.accumulator_is_dead, self.count) = (true, None);
         }
         if let Some(count) = count.filter(|_| !self.accumulator_is_dead) {
-            self.accumulate(now, count, previous.is_some());
-            return Some(Energy { source: "accumulator", joules: self.accumulated });
+            let joules = self.step(now, count, previous.is_some());
+            match (joules, previous, watts) {
+                (Some(joules), Some((then, Some(before))), Some(watts)) => {
+                    self.cross_check.add(joules, (before + watts) / 2.0, now - then);
+                }
+                _ => self.cross_check = CrossCheck::default(),
+            }
+            if !self.cross_check.has_failed() {
+                self.accumulated += joules.unwrap_or(0.0);
+                return Some(Energy { source: "accumulator", joules: self.accumulated });
+            }
+            (self.accumulator_is_dead, self.count) = (true, None);
         }
         if self.count.is_some() {
             // The accumulator will cover this interval when it is next read.
@@ -60,18 +81,33 @@ impl EnergyTotals {
         Some(Energy { source: "integrated_power", joules: self.integrated })
     }
 
-    fn accumulate(&mut self, now: Instant, count: u64, uninterrupted: bool) {
-        let step = match self.count {
-            Some((_, last)) if count == last => return,
-            Some((_, last)) if count > last => count - last,
-            Some((_, last)) if uninterrupted && last <= u64::from(u32::MAX) => {
-                let wrapped = (count as u32).wrapping_sub(last as u32);
-                if wrapped < LARGEST_WRAP_STEP { wrapped.into() } else { 0 }
+    /// The joules that the accumulator has gained, or `None` if they cannot be known.
+    fn step(&mut self, now: Instant, count: u64, uninterrupted: bool) -> Option<f64> {
+        if self.count.is_some_and(|(_, last)| last == count) {
+            return Some(0.0);
+        }
+        let (since, last) = self.count.replace((now, count))?;
+        if count < last {
+            let wrapped = (count as u32).wrapping_sub(last as u32);
+            if uninterrupted && last <= u64::from(u32::MAX) && wrapped < LARGEST_WRAP_STEP {
+                return Some(f64::from(wrapped) * JOULES_PER_COUNT);
             }
-            _ => 0,
-        };
-        self.accumulated += step as f64 * JOULES_PER_COUNT;
-        self.count = Some((now, count));
+            self.last_fall = Some(last - count);
+            return None;
+        }
+        let joules = (count - last) as f64 * JOULES_PER_COUNT;
+        let rebounds = self.last_fall.take_if(|fall| count - last >= *fall).is_some();
+        if rebounds || joules > MOST_WATTS * ((now - since).as_secs_f64() + 1.0) {
+            self.last_leap = Some(now);
+            return None;
+        }
+        Some(joules)
+    }
+
+    /// Whether the accumulator has lately leapt, or has been given up for contradicting the power.
+    pub fn is_accumulator_implausible(&self, now: Instant) -> bool {
+        self.cross_check.has_failed()
+            || self.last_leap.is_some_and(|leap| now - leap < Cause::IMPLAUSIBLE_FOR)
     }
 
     /// Notes that a reading failed. The accumulator still tells what was used meanwhile, unless it fell.
@@ -81,7 +117,7 @@ impl EnergyTotals {
 
     /// Notes that the GPU was off or away, so its accumulator may have started again.
     pub fn restart(&mut self) {
-        (self.previous, self.count) = (None, None);
+        (self.previous, self.count, self.last_fall) = (None, None, None);
     }
 }
 
@@ -126,6 +162,40 @@ mod tests {
             );
             let next = bench.at(2, Some(after + 7 * JOULE), 7.0);
             assert_eq!(next, Some(Energy { source: "accumulator", joules: joules + 7.0 }));
+        }
+    }
+
+    #[test]
+    fn a_leap_and_a_fall_that_rebounds_add_nothing_and_are_flagged() {
+        // The second reading is far too high, or is low enough for the rebound to look possible.
+        for odd in [1 << 44, 2000 * JOULE] {
+            let mut bench = Bench::new();
+            bench.at(0, Some(5000 * JOULE), 300.0);
+            bench.at(1, Some(odd), 300.0);
+            bench.at(2, Some(5600 * JOULE), 300.0);
+            let energy = bench.at(3, Some(5900 * JOULE), 300.0);
+            assert_eq!(energy, Some(Energy { source: "accumulator", joules: 300.0 }), "{odd}");
+            let after = |seconds| bench.start + Duration::from_secs(seconds);
+            assert!(bench.totals.is_accumulator_implausible(after(3)));
+            assert!(!bench.totals.is_accumulator_implausible(after(600)));
+        }
+    }
+
+    #[test]
+    fn an_accumulator_that_its_power_contradicts_gives_way_to_that() {
+        // The joules that it gains each second beside 250 W, and by when that must have shown.
+        for (gain, limit) in [(1, Some(11)), (2500, Some(11)), (100, Some(61)), (200, None)] {
+            let mut bench = Bench::new();
+            let mut gave_way = None;
+            for second in 0..200 {
+                let energy = bench.at(second, Some((1 + second * gain) * JOULE), 250.0).unwrap();
+                if energy.source == "integrated_power" {
+                    gave_way.get_or_insert(second);
+                }
+            }
+            assert!(gave_way.is_some() == limit.is_some() && gave_way <= limit, "{gain}");
+            let end = bench.start + Duration::from_secs(200);
+            assert_eq!(bench.totals.is_accumulator_implausible(end), limit.is_some());
         }
     }
 

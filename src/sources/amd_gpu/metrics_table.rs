@@ -1,5 +1,6 @@
 //! The driver's binary `gpu_metrics` file. Offsets follow the kernel's `kgd_pp_interface.h`.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::RangeInclusive;
 
 /// The format and content revisions. Formats from 2 on belong to APUs.
@@ -24,6 +25,8 @@ struct Layout {
     memory_busy: Option<usize>,
     /// Reads, followed by writes.
     dram_rates: Option<usize>,
+    /// The time of the read, which the driver fills in even when the firmware has stopped.
+    timestamp: usize,
 }
 
 const fn discrete(contents: (u8, u8), power: usize, energy: usize, busy: usize) -> Layout {
@@ -34,6 +37,7 @@ const fn discrete(contents: (u8, u8), power: usize, energy: usize, busy: usize) 
         gfx_busy: busy,
         memory_busy: Some(busy + 2),
         dram_rates: None,
+        timestamp: energy + 8,
     }
 }
 
@@ -42,8 +46,9 @@ const fn apu(
     power: Power,
     gfx_busy: usize,
     dram_rates: Option<usize>,
+    timestamp: usize,
 ) -> Layout {
-    Layout { versions, power, energy: None, gfx_busy, memory_busy: None, dram_rates }
+    Layout { versions, power, energy: None, gfx_busy, memory_busy: None, dram_rates, timestamp }
 }
 
 const LAYOUTS: &[Layout] = &[
@@ -52,9 +57,9 @@ const LAYOUTS: &[Layout] = &[
     discrete((5, 5), 10, 88, 12),
     discrete((6, 6), 10, 16, 12),
     discrete((7, 8), 10, 24, 12),
-    apu((2, 0)..=(2, 0), Power::Milliwatts16(44), 40, None),
-    apu((2, 1)..=(2, 4), Power::Milliwatts16(40), 28, None),
-    apu((3, 0)..=(3, 0), Power::Milliwatts32(112), 42, Some(94)),
+    apu((2, 0)..=(2, 0), Power::Milliwatts16(44), 40, None, 8),
+    apu((2, 1)..=(2, 4), Power::Milliwatts16(40), 28, None, 32),
+    apu((3, 0)..=(3, 0), Power::Milliwatts32(112), 42, Some(94), 104),
 ];
 
 /// No running APU draws so few milliwatts, and no Renoir so many watts.
@@ -73,6 +78,8 @@ pub struct Table {
     /// In bytes per second.
     pub dram_read_rate: Option<f64>,
     pub dram_write_rate: Option<f64>,
+    /// A hash of all that the firmware wrote, which differs whenever any figure does.
+    pub digest: Option<u64>,
 }
 
 impl Table {
@@ -114,6 +121,7 @@ impl Table {
             memory_busy: layout.memory_busy.and_then(busy),
             dram_read_rate: rate(0),
             dram_write_rate: rate(2),
+            digest: Some(digest(bytes, layout.timestamp)),
         }
     }
 
@@ -122,12 +130,31 @@ impl Table {
     }
 }
 
+/// Hashes a table without the eight bytes of its timestamp.
+fn digest(bytes: &[u8], timestamp: usize) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes.get(..timestamp).unwrap_or(bytes));
+    hasher.write(bytes.get(timestamp + 8..).unwrap_or_default());
+    hasher.finish()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn the_drivers_timestamp_does_not_hide_a_frozen_table() {
+        // In version 1.3, temperatures start at byte 4 and `system_clock_counter` at byte 32.
+        let table = [&[120, 0, 1, 3][..], &[7; 116]].concat();
+        for (changed, is_same) in [(32, true), (39, true), (4, false), (40, false)] {
+            let mut later = table.clone();
+            later[changed] += 1;
+            assert_eq!(Table::decode(&later).digest == Table::decode(&table).digest, is_same);
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]

@@ -1,5 +1,6 @@
 //! AMD GPUs, from sysfs alone. See `docs/gpu.md`.
 
+mod cross_check;
 mod describe;
 mod devices;
 mod energy;

@@ -22,6 +22,8 @@ pub struct Reading {
     pub memory_busy: Option<f64>,
     pub dram_read_rate: Option<f64>,
     pub dram_write_rate: Option<f64>,
+    /// The digest of the metrics table, if its version is known.
+    pub digest: Option<u64>,
 }
 
 /// A GPU's power, with the `source` label that says where it was read.
@@ -44,6 +46,7 @@ pub enum Absence {
     Suspended,
     Denied,
     Unsupported,
+    Frozen,
     Failed,
 }
 
@@ -51,7 +54,7 @@ pub enum Absence {
 pub fn read(files: &dyn Files, device: &Device) -> Result<Reading, Absence> {
     let folder = &device.folder;
     // Until Linux 6.13, reading any of the other files wakes the GPU.
-    match files.read(&format!("{folder}/power/runtime_status")).as_deref().map(unpadded) {
+    match files.read_unguarded(&format!("{folder}/power/runtime_status")).as_deref().map(unpadded) {
         Ok("active" | "unsupported") => {}
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Ok("suspended" | "suspending" | "resuming") => return Err(Absence::Suspended),
@@ -70,6 +73,7 @@ pub fn read(files: &dyn Files, device: &Device) -> Result<Reading, Absence> {
         memory_busy: table.memory_busy.or_else(|| busy_fraction(files, folder, "mem_busy_percent")),
         dram_read_rate: table.dram_read_rate,
         dram_write_rate: table.dram_write_rate,
+        digest: table.digest,
     };
     if reading.power.is_some() || reading.accumulator.is_some() || reading.gfx_busy.is_some() {
         return Ok(reading);
@@ -114,7 +118,7 @@ fn read_table(files: &dyn Files, folder: &str) -> io::Result<Vec<u8>> {
 }
 
 fn number(files: &dyn Files, path: &str) -> Option<u64> {
-    unpadded(&files.read(path).ok()?).parse().ok()
+    unpadded(&files.read_unguarded(path).ok()?).parse().ok()
 }
 
 /// Copies of sysfs made with tar are padded to a page with NULs.

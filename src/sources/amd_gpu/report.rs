@@ -9,7 +9,7 @@ use super::energy::Energy;
 use super::reading::Reading;
 use super::watcher::{Observation, Watcher};
 use crate::model::measurement::GPU;
-use crate::model::{Coverage, Delta, Family, Meter, Scope, Series, Status};
+use crate::model::{Cause, Coverage, Delta, Family, Meter, Reason, Scope, Series, Status};
 use crate::sources::{Gauge, Report};
 
 /// One GPU, with how much of its energy has been reported.
@@ -43,7 +43,10 @@ impl Gpu {
         report.gauges.push(Gauge { series: info, value: 1.0 });
 
         let mut delta = None;
-        if let Ok(Observation { reading, energy }) = state.outcome {
+        if let Ok(Observation { reading, energy, is_accumulator_implausible }) = state.outcome {
+            if is_accumulator_implausible {
+                report.statuses.push(implausible_accumulator(device));
+            }
             add_gauges(device, &reading, &mut report.gauges);
             delta = energy.map(|energy| self.energy_delta(device, &reading, energy, seconds));
         }
@@ -72,6 +75,13 @@ impl Gpu {
             ..Delta::without_amount(meter, Coverage::counted(seconds))
         }
     }
+}
+
+fn implausible_accumulator(device: &Device) -> Status {
+    let address = device.address.as_str();
+    let detail = format!("the energy count of the GPU at {address} cannot be true");
+    let cause = Cause::new(Reason::Implausible, detail);
+    Status { measurement: GPU.into(), source: address.into(), cause }
 }
 
 fn add_gauges(device: &Device, reading: &Reading, gauges: &mut Vec<Gauge>) {

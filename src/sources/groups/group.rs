@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::NEVER_RETURNS;
+use super::channels::Channels;
 use super::movement::Movement;
 use super::tracker::{Health, Step, Tracker};
 use crate::hardware::plan::{Device, Feed, Input};
@@ -21,6 +23,9 @@ pub struct OpenGroup {
     pub turns: u32,
     /// Whether it has made deltas since the last report.
     pub has_reported: bool,
+    /// Whether its reader has long failed to answer. Its counts may still arrive, whole.
+    pub is_overdue: bool,
+    pub channels: Channels,
 }
 
 /// One feed of a group, as a meter.
@@ -70,6 +75,7 @@ impl OpenGroup {
             }
             return;
         };
+        self.channels.note(&self.tracker.values, step.coverage.counted);
         // A reader on the group's own CPU has itself used cycles, so none means a dead group.
         let is_dead = is_local
             && self.outputs.iter().any(|Output { feed, .. }| {
@@ -118,15 +124,19 @@ impl OpenGroup {
     pub fn trouble(&self, output: &Output, movements: &[Movement]) -> Option<Cause> {
         match &self.tracker.health {
             Health::Failed(why) => Some(Cause::new(Reason::Failed, why)),
+            _ if self.is_overdue => Some(Cause::new(Reason::Failed, NEVER_RETURNS)),
             Health::Starved => Some(Cause::starved()),
+            Health::Unavailable => {
+                Some(Cause::new(Reason::NotCounting, "the kernel calls a monitor unavailable"))
+            }
             _ if movements[output.movement].is_still() => Some(Cause::not_counting()),
             Health::New | Health::Counting => None,
         }
     }
 
-    /// Whether it runs, and moves if it must.
+    /// Whether a new plan could do no better: it runs, and moves if it must.
     pub fn is_sound(&self, movements: &[Movement]) -> bool {
-        matches!(self.tracker.health, Health::Counting | Health::New)
+        matches!(self.tracker.health, Health::Counting | Health::New | Health::Unavailable)
             && !self.outputs.iter().any(|output| movements[output.movement].needs_trial())
     }
 }

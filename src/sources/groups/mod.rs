@@ -1,5 +1,6 @@
 //! From the raw readings of a plan's groups to deltas and statuses. It does no I/O.
 
+mod channels;
 mod group;
 mod movement;
 pub mod slices;
@@ -9,14 +10,20 @@ pub mod tracker;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Report;
 use crate::hardware::plan::{Device, Feed, Group, Outcome, SourceId};
 use crate::model::{Cause, Coverage, Delta, Status};
+use channels::{ChannelCounts, Channels};
 use group::{OpenGroup, Output, PendingDelta, meter_of};
 use movement::Movement;
 use tracker::{Health, Readout, Step, Tracker};
+
+/// A read that takes longer than this has failed.
+pub const LONGEST_READ: Duration = Duration::from_secs(3);
+/// What the status then says.
+pub const NEVER_RETURNS: &str = "reading it does not return";
 
 /// Tells one open group of a source from all others.
 pub type GroupId = u64;
@@ -70,6 +77,8 @@ impl OpenGroups {
             outputs: Vec::new(),
             turns,
             has_reported: false,
+            is_overdue: false,
+            channels: Channels::default(),
         };
         self.groups.insert(id, group);
         self.keep(id, planned, turns);
@@ -94,6 +103,7 @@ impl OpenGroups {
             });
         }
         group.turns = turns;
+        group.channels.follow(&planned.feeds);
         self.groups.insert(id, group);
     }
 
@@ -124,6 +134,13 @@ impl OpenGroups {
         self.take_step(id, false, |tracker| Some(tracker.fail(why, now)));
     }
 
+    /// Notes that a group's reader does not answer. That holds until its next reading.
+    pub fn mark_overdue(&mut self, id: GroupId) {
+        if let Some(group) = self.groups.get_mut(&id) {
+            group.is_overdue = true;
+        }
+    }
+
     fn take_step(
         &mut self,
         id: GroupId,
@@ -131,10 +148,12 @@ impl OpenGroups {
         make_step: impl FnOnce(&mut Tracker) -> Option<Step>,
     ) {
         let Some(group) = self.groups.get_mut(&id) else { return };
+        group.is_overdue = false;
         let was_counting = group.tracker.health == Health::Counting;
         let Some(step) = make_step(&mut group.tracker) else { return };
         group.add_deltas(step, is_local, &mut self.movements, &mut self.deltas);
-        self.has_stopped |= was_counting && group.tracker.health != Health::Counting;
+        self.has_stopped |=
+            was_counting && matches!(group.tracker.health, Health::Starved | Health::Failed(_));
     }
 
     /// The ids of all groups.
@@ -171,7 +190,12 @@ impl OpenGroups {
             }
             report.deltas.push(delta);
         }
+        let mut channels = ChannelCounts::default();
         for group in self.groups.values_mut() {
+            channels.add(
+                &group.channels,
+                group.tracker.health == Health::Counting && !group.is_overdue,
+            );
             if !std::mem::take(&mut group.has_reported) {
                 let coverage = match group.tracker.health {
                     Health::Failed(_) => group.tracker.miss(now).coverage,
@@ -184,6 +208,7 @@ impl OpenGroups {
             report.has_fault |= !group.is_sound(&self.movements);
         }
         report.has_stopped |= std::mem::take(&mut self.has_stopped);
+        channels.report(&mut report.gauges);
         self.report_statuses(&mut report.statuses);
     }
 

@@ -205,6 +205,19 @@ fn a_counter_that_falls_loses_that_interval_only() {
 }
 
 #[test]
+fn a_counter_that_is_misread_low_and_rebounds_adds_nothing_for_that() {
+    let mut bench = Bench::new(1);
+    for _ in 0..5 {
+        bench.run(0, 1000, 1000, 100);
+    }
+    bench.readings[0].values[0] = 0;
+    bench.run(0, 1000, 1000, 0);
+    bench.run(0, 1000, 1000, 700);
+    bench.run(0, 1000, 1000, 100);
+    assert_eq!((bench.only(Family::Flops), bench.coverage()), (Some(1200.0), vec![6.0, 0.0, 2.0]));
+}
+
+#[test]
 fn energy_that_stands_still_is_withdrawn_but_idle_flops_are_a_true_zero() {
     for (measurement, reason, total) in
         [("package_energy", "not_counting", None), ("flops", "ok", Some(0.0))]

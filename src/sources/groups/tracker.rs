@@ -40,6 +40,8 @@ pub enum Health {
     Counting,
     /// It gets too little time on the counters.
     Starved,
+    /// The kernel has no figure for it at present, as resctrl says of a monitor without a counter.
+    Unavailable,
     /// It must be opened again, for this reason.
     Failed(String),
 }
@@ -66,6 +68,14 @@ pub struct Tracker {
     /// By how much `settled` may lie after the moment at which the baseline was really read.
     uncertainty: Duration,
     baseline: Option<Reading>,
+    last_fall: Option<Fall>,
+}
+
+/// A count that fell. If it rises by as much in one step, it was misread and not reset.
+#[derive(Clone, Copy)]
+struct Fall {
+    index: usize,
+    size: u64,
 }
 
 impl Tracker {
@@ -79,6 +89,7 @@ impl Tracker {
             settled: since,
             uncertainty: Duration::ZERO,
             baseline: None,
+            last_fall: None,
         }
     }
 
@@ -88,8 +99,15 @@ impl Tracker {
         self.waiting_slices.extend(slices);
         let reading = match reading {
             Ok(reading) => reading,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                (self.health, self.baseline) = (Health::Unavailable, None);
+                return Some(self.miss(timing.after));
+            }
             Err(error) => return Some(self.fail(error.to_string(), timing.after)),
         };
+        if self.falls_or_rebounds(reading) {
+            self.baseline = None;
+        }
         let Some(old) = self.baseline.as_ref().filter(|old| has_risen(old, reading)) else {
             self.baseline = Some(reading.clone());
             self.uncertainty = timing.after - timing.before;
@@ -138,6 +156,29 @@ impl Tracker {
         Some(Step { coverage, scale: Some(scale) })
     }
 
+    /// Whether a count has fallen since the baseline, or has made up for its last fall at once.
+    fn falls_or_rebounds(&mut self, reading: &Reading) -> bool {
+        let Some(old) = &self.baseline else { return false };
+        for (index, (&new, &old)) in reading.values.iter().zip(&old.values).enumerate() {
+            if new < old {
+                // A rebound from a fall smaller than an ordinary step could not be told from one.
+                let usual = self.values.get(index).copied().unwrap_or(0.0);
+                if (old - new) as f64 > usual {
+                    self.last_fall = Some(Fall { index, size: old - new });
+                }
+                return true;
+            }
+            if self
+                .last_fall
+                .take_if(|fall| fall.index == index && new - old >= fall.size)
+                .is_some()
+            {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Notes that the group must be opened again, and gives up on the time until `now`.
     pub fn fail(&mut self, why: String, now: Instant) -> Step {
         self.health = Health::Failed(why);
@@ -160,10 +201,7 @@ impl Tracker {
     }
 }
 
-/// Whether no figure has fallen. One that has was reset, and its interval cannot be known.
+/// Whether no time has fallen. A group whose times have was reset, and its interval cannot be known.
 fn has_risen(old: &Reading, new: &Reading) -> bool {
-    new.enabled >= old.enabled
-        && new.running >= old.running
-        && new.values.len() == old.values.len()
-        && new.values.iter().zip(&old.values).all(|(new, old)| new >= old)
+    new.enabled >= old.enabled && new.running >= old.running && new.values.len() == old.values.len()
 }

@@ -47,7 +47,7 @@ impl TextFile {
 
     /// Returns the file's text, and gives `reading` the times of a group that has always run.
     fn read(&self, reading: &mut Reading) -> io::Result<String> {
-        let text = self.files.read(&self.path)?;
+        let text = self.files.read_unguarded(&self.path)?;
         reading.enabled = self.clock.since(self.opened).as_nanos() as u64;
         reading.running = reading.enabled;
         reading.values.clear();
@@ -72,6 +72,10 @@ struct NumberFile {
 impl Group for NumberFile {
     fn read(&mut self, reading: &mut Reading) -> io::Result<()> {
         let text = self.file.read(reading)?;
+        // AMD has fewer counters than monitors, and resctrl says this of a monitor without one.
+        if matches!(text.trim(), "Unavailable" | "Unassigned") {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
         let value: u64 = text.trim().parse().map_err(|_| unexpected_contents())?;
         let last = self.last.replace((value, self.file.clock.now()));
         if let (Some((last, read_at)), Some(range)) = (last, self.meter.wraps_at) {

@@ -5,20 +5,16 @@ mod reader;
 mod trial;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::groups::slices::Slices;
 use super::groups::tracker::Readout;
-use super::groups::{GroupId, OpenGroups};
+use super::groups::{GroupId, LONGEST_READ, NEVER_RETURNS, OpenGroups};
 use super::{Report, Setup, Source, Trial};
 use crate::hardware::plan::{Device, Group};
 use crate::os::platform::Platform;
 use reader::FileReader;
 use trial::{BlockedReaders, FileTrial};
-
-/// A read that takes longer than this has failed.
-const LONGEST_READ: Duration = Duration::from_secs(3);
-const NEVER_RETURNS: &str = "reading it does not return";
 
 /// The source of all planned groups that are files.
 pub struct FileMeters {

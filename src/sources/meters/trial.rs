@@ -6,12 +6,13 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::files;
 use super::reader::FileReader;
-use super::{LONGEST_READ, NEVER_RETURNS, files};
 use crate::hardware::plan::{Device, Plan, Refusals};
 use crate::model::{Cause, Reason};
 use crate::os::platform::Platform;
 use crate::sources::Trial;
+use crate::sources::groups::{LONGEST_READ, NEVER_RETURNS};
 
 /// Readers whose read has not returned. Their files get no second thread, which would hang too.
 #[derive(Clone, Default)]
@@ -76,7 +77,11 @@ impl FileTrial {
 
     fn finish(&self, device: &Device, mut reader: FileReader, deadline: Instant) -> io::Result<()> {
         match reader.answer(deadline) {
-            Some(answer) => answer.reading.map(drop),
+            Some(answer) => match answer.reading {
+                // A monitor that is unavailable for now is no reason to drop the others.
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
+                _ => Ok(()),
+            },
             None => {
                 self.blocked.add(device.clone(), reader);
                 Err(io::Error::other(NEVER_RETURNS))

@@ -3,6 +3,7 @@
 mod backlog;
 mod readers;
 mod refusal;
+mod rings;
 mod slot;
 mod switches;
 mod trial;
@@ -10,19 +11,26 @@ mod trial;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::groups::{GroupId, OpenGroups};
+use super::groups::{GroupId, LONGEST_READ, OpenGroups};
 use super::{Report, Setup, Source, Trial};
 use crate::config;
 use crate::hardware::host::Host;
-use crate::hardware::plan::{Group, Plan, PmuGroup};
+use crate::hardware::plan::{Device, Group, Plan, PmuGroup};
+use crate::model::Family;
 use crate::model::cpu_list::CpuList;
+use crate::os::guard::Guard;
+use crate::os::limits::raise_locked_memory_limit;
 use crate::os::platform::Platform;
 use crate::os::threads::allowed_cpus;
 use readers::{Placement, Readers};
+use rings::RingScale;
 use slot::Slot;
-use trial::PerfTrial;
+use trial::{GuardedTrial, PerfTrial};
+
+/// A trial that takes this long is blocked, and the plan is then used untried.
+const BLOCKED_TRIAL: Duration = Duration::from_secs(8);
 
 /// The source of all planned groups that are opened with `perf_event_open`.
 pub struct PerfCounters {
@@ -33,6 +41,10 @@ pub struct PerfCounters {
     placements: HashMap<GroupId, Placement>,
     /// The host that the last plan was made for.
     host: Option<Arc<Host>>,
+    ring_scale: RingScale,
+    /// Opening and trying groups reaches other CPUs and their drivers, which may never answer.
+    open_guard: Guard,
+    trial_guard: Arc<Guard>,
 }
 
 /// One of a plan's groups, with how it is to be read.
@@ -47,12 +59,16 @@ struct Wanted<'a> {
 impl PerfCounters {
     /// It opens nothing until it is configured.
     pub fn new(platform: &Platform) -> io::Result<PerfCounters> {
+        raise_locked_memory_limit();
         Ok(PerfCounters {
             platform: platform.clone(),
             readers: Readers::start(platform.simulated)?,
             groups: OpenGroups::default(),
             placements: HashMap::new(),
             host: None,
+            ring_scale: RingScale::default(),
+            open_guard: Guard::new(LONGEST_READ),
+            trial_guard: Arc::new(Guard::new(BLOCKED_TRIAL)),
         })
     }
 
@@ -112,26 +128,75 @@ impl PerfCounters {
         Some(if had_socket && is_new_cpu { unseen_since } else { now })
     }
 
-    /// Opens a group and takes its first reading. One that cannot be opened is followed as failed.
-    fn open(&mut self, wanted: &Wanted, missed_since: Option<Instant>) {
-        let id = self.groups.add(wanted.group, wanted.turns, missed_since);
-        self.placements.insert(id, wanted.placement);
-        let PmuGroup { cpu, events, ring_bytes, .. } = wanted.on_pmu;
-        let clock = &self.platform.clock;
-        let added = self.platform.counters.open(*cpu, events, *ring_bytes).and_then(|group| {
-            let mut slot = Slot::new(id, group, ring_bytes.is_some(), clock.clone());
+    /// Opens groups, with the largest rings that all of them can have.
+    fn open_all(&mut self, new: &[Wanted]) -> Vec<io::Result<Slot>> {
+        let scale_before = self.ring_scale;
+        let mut opened = Vec::new();
+        while let Some(wanted) = new.get(opened.len()) {
+            let ring_bytes = wanted.on_pmu.ring_bytes.map(|bytes| self.ring_scale.apply(bytes));
+            let slot = self.open(wanted.on_pmu, ring_bytes);
+            if slot.as_ref().is_err_and(rings::is_shortage)
+                && let Some(smaller) = self.ring_scale.halved()
+            {
+                self.ring_scale = smaller;
+                opened.clear();
+            } else {
+                opened.push(slot);
+            }
+        }
+        if self.ring_scale != scale_before {
+            self.ring_scale.warn();
+        }
+        opened
+    }
+
+    /// Opens a group and takes its first reading. It gets its id when it is followed.
+    fn open(&self, group: &PmuGroup, ring_bytes: Option<usize>) -> io::Result<Slot> {
+        let (counters, clock) = (Arc::clone(&self.platform.counters), self.platform.clock.clone());
+        let (cpu, events) = (group.cpu, group.events.clone());
+        self.open_guard.run(&format!("{} on CPU {cpu}", group.pmu), move || {
+            let opened = counters.open(cpu, &events, ring_bytes)?;
+            let mut slot = Slot::new(GroupId::default(), opened, ring_bytes.is_some(), clock);
             slot.read(false);
+            Ok(slot)
+        })
+    }
+
+    /// Hands a new group to its reader. One that could not be opened is followed as failed.
+    fn follow(
+        &mut self,
+        wanted: &Wanted,
+        mut opened: io::Result<Slot>,
+        missed_since: Option<Instant>,
+    ) {
+        let mut planned = wanted.group.clone();
+        // The node's counts never depend on a ring. Only the timing of cgroups is lost without one.
+        if opened.as_ref().is_err_and(rings::is_shortage) && !wanted.on_pmu.events.is_empty() {
+            opened = self.open(wanted.on_pmu, None);
+            planned.feeds.retain(|feed| feed.series.family != Family::WorkloadCpuSeconds);
+            if let Device::Pmu(on_pmu) = &mut planned.device {
+                on_pmu.ring_bytes = None;
+            }
+        }
+        let id = self.groups.add(&planned, wanted.turns, missed_since);
+        self.placements.insert(id, wanted.placement);
+        let added = opened.and_then(|mut slot| {
+            slot.id = id;
             slot.collect(&mut |id, readout| self.groups.record(id, readout));
             self.readers.add(wanted.placement, slot)
         });
         if let Err(error) = added {
-            self.groups.fail(id, format!("it cannot be opened: {error}"), clock.now());
+            let why = match rings::is_shortage(&error) {
+                true => rings::shortage().detail,
+                false => format!("it cannot be opened: {error}"),
+            };
+            self.groups.fail(id, why, self.platform.clock.now());
         }
     }
 }
 
 /// The plan's groups that are this source's.
-fn wanted_groups<'a>(plan: &'a Plan, pinnable: &CpuList) -> Vec<Wanted<'a>> {
+fn wanted_groups<'a>(plan: &'a Plan, host: &Host, pinnable: &CpuList) -> Vec<Wanted<'a>> {
     let mut groups_per_unit: HashMap<(&str, u32), u32> = HashMap::new();
     for on_pmu in plan.groups.iter().filter_map(|group| group.device.pmu_group()) {
         *groups_per_unit.entry((&on_pmu.pmu, on_pmu.cpu)).or_default() += 1;
@@ -139,9 +204,8 @@ fn wanted_groups<'a>(plan: &'a Plan, pinnable: &CpuList) -> Vec<Wanted<'a>> {
     let mut wanted = Vec::new();
     for group in &plan.groups {
         let Some(on_pmu) = group.device.pmu_group() else { continue };
-        let is_pinnable = pinnable.contains(&on_pmu.cpu);
         let placement =
-            if is_pinnable { Placement::Pinned(on_pmu.cpu) } else { Placement::Anywhere };
+            reading_cpu(on_pmu, host, pinnable).map_or(Placement::Anywhere, Placement::Pinned);
         let turns =
             if group.multiplexed { groups_per_unit[&(&*on_pmu.pmu, on_pmu.cpu)] } else { 1 };
         wanted.push(Wanted { group, on_pmu, placement, turns });
@@ -149,13 +213,28 @@ fn wanted_groups<'a>(plan: &'a Plan, pinnable: &CpuList) -> Vec<Wanted<'a>> {
     wanted
 }
 
+/// The CPU whose pinned reader gets a group, if any.
+fn reading_cpu(group: &PmuGroup, host: &Host, pinnable: &CpuList) -> Option<u32> {
+    if pinnable.contains(&group.cpu) {
+        return Some(group.cpu);
+    }
+    let owner = host.cpus.iter().find(|cpu| cpu.id == group.cpu)?;
+    let pmu = host.pmus.iter().find(|pmu| pmu.name == group.pmu)?;
+    host.other_readers(pmu, owner).into_iter().find(|cpu| pinnable.contains(cpu))
+}
+
 impl Source for PerfCounters {
     fn trial(&self) -> Option<Box<dyn Trial>> {
-        Some(Box::new(PerfTrial { platform: self.platform.clone(), proven: self.groups.proven() }))
+        let trial = PerfTrial { platform: self.platform.clone(), proven: self.groups.proven() };
+        Some(Box::new(GuardedTrial {
+            trial: Arc::new(trial),
+            guard: Arc::clone(&self.trial_guard),
+        }))
     }
 
     fn configure(&mut self, setup: &Setup) {
-        let (kept, new) = self.separate(wanted_groups(setup.plan, &self.pinnable_cpus(setup)));
+        let (kept, new) =
+            self.separate(wanted_groups(setup.plan, setup.host, &self.pinnable_cpus(setup)));
         // Groups close before any opens: a unit whose owner CPU has changed is still counting in
         // its old group, and both together would count it twice.
         self.readers.retain(|id| kept.contains_key(&id));
@@ -168,14 +247,17 @@ impl Source for PerfCounters {
                 None => self.groups.remove(id, now),
             }
         }
-        for wanted in &new {
-            self.open(wanted, self.missed_since(wanted.on_pmu, setup.unseen_since, now));
+        for (wanted, opened) in new.iter().zip(self.open_all(&new)) {
+            self.follow(wanted, opened, self.missed_since(wanted.on_pmu, setup.unseen_since, now));
         }
         self.host = Some(Arc::clone(setup.host));
     }
 
     fn read(&mut self, deadline: Instant, report: &mut Report) {
         self.readers.refresh(deadline, |id, readout| self.groups.record(id, readout));
+        for id in self.readers.overdue() {
+            self.groups.mark_overdue(id);
+        }
         self.groups.report(self.platform.clock.now(), report);
     }
 

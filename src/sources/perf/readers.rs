@@ -15,8 +15,8 @@ use rustix::thread::futex;
 use super::backlog::Backlog;
 use super::slot::Slot;
 use crate::os::threads::{allowed_cpus, confine, spawn_vital};
-use crate::sources::groups::GroupId;
 use crate::sources::groups::tracker::Readout;
+use crate::sources::groups::{GroupId, LONGEST_READ, NEVER_RETURNS};
 
 /// A reader that has not started, or not let go of its groups, by then is moved off its CPU.
 const DEADLINE: Duration = Duration::from_millis(250);
@@ -68,6 +68,9 @@ struct Reader {
     placement: Placement,
     state: Arc<ReaderState>,
     thread: JoinHandle<()>,
+    /// The groups that it should have. It has more while a blocked read keeps those from closing.
+    ids: Vec<GroupId>,
+    asked_at: Instant,
 }
 
 /// What a reader thread shares with its owner.
@@ -116,16 +119,24 @@ impl Readers {
             };
             backlog.watch(ring, key, reader.thread.thread().clone())?;
         }
-        reader.slots().push(slot);
+        let id = slot.id;
+        reader.slots().ok_or_else(|| io::Error::other(NEVER_RETURNS))?.push(slot);
+        reader.ids.push(id);
         Ok(())
     }
 
-    /// Closes groups before it returns, and stops pinned readers that have none left.
+    /// Closes groups, and stops pinned readers that have none left. The groups of a reader that is
+    /// blocked close when it answers, and all others before this returns.
     pub fn retain(&mut self, keep: impl Fn(GroupId) -> bool) {
         self.by_placement.retain(|placement, reader| {
-            let mut slots = reader.slots();
-            slots.retain(|slot| keep(slot.id));
-            !slots.is_empty() || *placement == Placement::Anywhere
+            let had = reader.ids.len();
+            reader.ids.retain(|id| keep(*id));
+            if reader.ids.len() < had
+                && let Some(mut slots) = reader.slots()
+            {
+                slots.retain(|slot| reader.ids.contains(&slot.id));
+            }
+            !reader.ids.is_empty() || *placement == Placement::Anywhere
         });
     }
 
@@ -133,10 +144,10 @@ impl Readers {
     /// a late reader has counted arrives with a later call.
     pub fn refresh(&mut self, deadline: Instant, mut visit: impl FnMut(GroupId, Readout)) {
         let here = this_cpu();
-        for reader in self.by_placement.values().filter(|reader| reader.placement != here) {
+        for reader in self.by_placement.values_mut().filter(|reader| reader.placement != here) {
             reader.ask(&self.countdown);
         }
-        if let Some(reader) = self.by_placement.get(&here)
+        if let Some(reader) = self.by_placement.get_mut(&here)
             && (self.simulated || !reader.read_here())
         {
             reader.ask(&self.countdown);
@@ -147,11 +158,20 @@ impl Readers {
             if reader.state.is_asked.load(SeqCst) {
                 reader.unpin();
             } else if let Some(mut slots) = reader.state.slots.try_lock_until(deadline) {
+                if slots.len() > reader.ids.len() {
+                    slots.retain(|slot| reader.ids.contains(&slot.id));
+                }
                 for slot in slots.iter_mut() {
                     slot.collect(&mut visit);
                 }
             }
         }
+    }
+
+    /// The groups whose readers were asked long ago, and have not answered.
+    pub fn overdue(&self) -> impl Iterator<Item = GroupId> {
+        let overdue = self.by_placement.values().filter(|reader| reader.is_overdue());
+        overdue.flat_map(|reader| reader.ids.iter().copied())
     }
 
     /// Pins again those readers that were unpinned, or whose CPU was offline for a while.
@@ -188,12 +208,13 @@ impl Reader {
         if let (Placement::Pinned(cpu), false) = (placement, simulated) {
             confine(&thread, [cpu]);
         }
-        Ok(Reader { placement, state, thread })
+        Ok(Reader { placement, state, thread, ids: Vec::new(), asked_at: Instant::now() })
     }
 
-    fn ask(&self, countdown: &Countdown) {
+    fn ask(&mut self, countdown: &Countdown) {
         let has_work = self.state.slots.try_lock().is_none_or(|slots| !slots.is_empty());
         if has_work && !self.state.is_asked.load(SeqCst) {
+            self.asked_at = Instant::now();
             countdown.outstanding.fetch_add(1, SeqCst);
             self.state.is_asked.store(true, SeqCst);
             self.thread.thread().unpark();
@@ -220,10 +241,18 @@ impl Reader {
         confine(&self.thread, others);
     }
 
-    fn slots(&self) -> parking_lot::MutexGuard<'_, Vec<Slot>> {
-        self.state.slots.try_lock_for(DEADLINE).unwrap_or_else(|| {
+    fn is_overdue(&self) -> bool {
+        self.state.is_asked.load(SeqCst) && self.asked_at.elapsed() > LONGEST_READ
+    }
+
+    /// Its groups, unless it is blocked in a read of them.
+    fn slots(&self) -> Option<parking_lot::MutexGuard<'_, Vec<Slot>>> {
+        if self.is_overdue() {
+            return self.state.slots.try_lock();
+        }
+        self.state.slots.try_lock_for(DEADLINE).or_else(|| {
             self.unpin();
-            self.state.slots.lock()
+            self.state.slots.try_lock_for(LONGEST_READ)
         })
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use rustix::io::Errno;
 
+use super::rings;
 use crate::hardware::host::access;
 use crate::hardware::plan::{Feed, Group, Input, Plan, PmuGroup, Refusals, descriptors};
 use crate::model::{Cause, Reason};
@@ -49,11 +50,13 @@ pub fn diagnose(
 
 /// Keeps the next plan from sampling with a group like this one, whose events alone would open.
 fn refuse_sampling(group: &Group, error: &io::Error, refusals: &mut Refusals) {
-    if !group.times_cgroups() {
+    if rings::is_shortage(error) {
+        refusals.cgroup_sampling = Some(rings::shortage());
+    } else if !group.times_cgroups() {
         refusals.counter_sampling = true;
     } else {
         let detail = format!("cgroup switches cannot be sampled: {error}");
-        let remedy = "it needs Linux 5.13, and 516 KiB of locked memory for each CPU";
+        let remedy = "it needs Linux 5.13";
         refusals.cgroup_sampling = Some(Cause::new(Reason::Unsupported, detail).remedy(remedy));
     }
 }

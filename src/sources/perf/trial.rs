@@ -3,16 +3,20 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hint::black_box;
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::thread::sched_getcpu;
 
 use super::refusal::{diagnose, shrink};
+use super::rings::{self, RingScale};
 use crate::hardware::plan::{Device, Feed, Group, Input, Plan, PmuGroup, Refusals, SourceId};
-use crate::model::Cause;
 use crate::model::measurement::NEVER_STILL;
+use crate::model::{Cause, Family};
 use crate::os::counters::{self, Encoding, Reading};
+use crate::os::guard::Guard;
 use crate::os::platform::Platform;
 use crate::sources::Trial;
 
@@ -24,6 +28,10 @@ const STEP: Duration = Duration::from_millis(5);
 const LONGEST_TURN: Duration = Duration::from_millis(10);
 /// This many cycles or instructions a second is far below any CPU, and far above a dead counter.
 const SLOWEST_CPU: f64 = 1e5;
+/// A CPU that retires fewer instructions a second than this has hardly run the trial's load.
+const LOADED_CPU: f64 = 1e8;
+/// The measurement that only the trial's own arithmetic is sure to move.
+const FLOPS: &str = "flops";
 /// The trial starts again this often if its thread leaves the CPU that it was to load. Pinning the
 /// thread would let a real-time task stop it for good.
 const RESTARTS: u32 = 8;
@@ -32,6 +40,12 @@ const RESTARTS: u32 = 8;
 pub struct PerfTrial {
     pub platform: Platform,
     pub proven: Vec<Device>,
+}
+
+/// A trial that cannot hold up a reload or shutdown for good, if one of its reads blocks.
+pub struct GuardedTrial {
+    pub trial: Arc<PerfTrial>,
+    pub guard: Arc<Guard>,
 }
 
 /// One planned group.
@@ -64,8 +78,25 @@ struct Standstill<'a> {
     is_still: bool,
 }
 
+impl Trial for GuardedTrial {
+    fn run(&self, plan: &Plan, refusals: &mut Refusals) {
+        let (trial, plan, mut found) = (Arc::clone(&self.trial), plan.clone(), refusals.clone());
+        let finished = self.guard.run("the trial of the counters", move || {
+            trial.run(&plan, &mut found);
+            Ok(found)
+        });
+        if let Ok(found) = finished {
+            *refusals = found;
+        }
+    }
+}
+
 impl Trial for PerfTrial {
     fn run(&self, plan: &Plan, refusals: &mut Refusals) {
+        if !self.has_rings() && !rings::smallest_fit(plan, &self.platform) {
+            refusals.cgroup_sampling = Some(rings::shortage());
+            return;
+        }
         let Some(mut attempt) = self.start(plan, refusals) else { return };
         let moving = self.moving_sources(plan);
         // It goes by steps and not by the clock, which also runs while a busy host holds it up.
@@ -98,6 +129,11 @@ impl Trial for PerfTrial {
 }
 
 impl PerfTrial {
+    /// Whether rings are in use, which may have taken all the memory that can be locked.
+    fn has_rings(&self) -> bool {
+        self.proven.iter().filter_map(Device::pmu_group).any(|group| group.ring_bytes.is_some())
+    }
+
     /// Opens the groups and loads one CPU. It returns `None` if that has added a refusal already.
     fn start<'a>(&self, plan: &'a Plan, refusals: &mut Refusals) -> Option<Attempt<'a>> {
         let known = refusals.clone();
@@ -123,9 +159,7 @@ impl PerfTrial {
         here: u32,
         refusals: &mut Refusals,
     ) -> Vec<Vec<Tried<'a>>> {
-        // Rings count against a limit on locked memory, which those in use have nearly reached.
-        let mut proven = self.proven.iter().filter_map(Device::pmu_group);
-        let with_rings = proven.all(|group| group.ring_bytes.is_none());
+        let with_rings = !self.has_rings();
         let mut sets = Vec::new();
         for alike in self.representatives(plan, here) {
             let first = alike[0];
@@ -150,7 +184,7 @@ impl PerfTrial {
 
     fn open<'a>(&self, planned: Planned<'a>, with_ring: bool) -> io::Result<Tried<'a>> {
         let PmuGroup { cpu, events, ring_bytes, .. } = planned.on_pmu;
-        let ring_bytes = ring_bytes.filter(|_| with_ring);
+        let ring_bytes = ring_bytes.filter(|_| with_ring).map(|it| RingScale::SMALLEST.apply(it));
         let mut opened = self.platform.counters.open(*cpu, events, ring_bytes)?;
         let mut reading = Reading::default();
         opened.read(&mut reading)?;
@@ -177,12 +211,13 @@ impl PerfTrial {
         sets
     }
 
-    /// Keeps this thread busy for one step. Returns how much of that surely ran on `cpu`.
+    /// Does floating-point work for one step. Returns how much of that surely ran on `cpu`.
     fn load(&self, cpu: u32) -> Duration {
         let clock = &self.platform.clock;
         let (started, started_on_clock) = (Instant::now(), clock.now());
         let mut has_stayed = true;
         while started.elapsed() < STEP {
+            do_arithmetic();
             has_stayed &= sched_getcpu() as u32 == cpu;
         }
         // A simulated clock has not moved meanwhile.
@@ -203,6 +238,14 @@ impl PerfTrial {
             }
         }
         moving
+    }
+}
+
+/// Multiplies and adds in both precisions. The compiler can neither foresee nor drop any of it.
+fn do_arithmetic() {
+    for _ in 0..256 {
+        black_box(black_box(1.5f64) * black_box(2.5) + 1.0);
+        black_box(black_box(1.5f32) * black_box(2.5) + 1.0);
     }
 }
 
@@ -253,9 +296,22 @@ impl<'a> Attempt<'a> {
         groups
     }
 
+    /// Whether the loaded CPU has run the arithmetic, as far as its count of instructions tells.
+    fn has_computed(&self) -> bool {
+        for Tried { planned, reading, .. } in self.sets.iter().flatten() {
+            for feed in &planned.group.feeds {
+                if feed.series.family == Family::Instructions && feed.cpu == Some(self.loaded_cpu) {
+                    return raw_counts(feed, reading) >= LOADED_CPU * reading.running as f64 / 1e9;
+                }
+            }
+        }
+        true
+    }
+
     /// The sources that must have moved by now, each with whether it has not.
     fn standstills(&self) -> BTreeMap<&'a SourceId, Standstill<'a>> {
         let mut standstills = BTreeMap::new();
+        let has_computed = self.has_computed();
         for Tried { planned, reading, .. } in self.sets.iter().flatten() {
             let Planned { group, on_pmu } = *planned;
             if reading.running == 0 || (on_pmu.per_cpu && on_pmu.cpu != self.loaded_cpu) {
@@ -267,11 +323,15 @@ impl<'a> Attempt<'a> {
                 least = SLOWEST_CPU * self.load_time.as_secs_f64() * share;
             }
             for feed in &group.feeds {
-                if NEVER_STILL.contains(&&*feed.source.measurement) {
-                    let entry = standstills.entry(&feed.source);
-                    let standstill = entry.or_insert(Standstill { on_pmu, is_still: true });
-                    standstill.is_still &= raw_counts(feed, reading) < least;
-                }
+                let least = match &*feed.source.measurement {
+                    // A hypervisor that filters an event lets none of its counts through.
+                    FLOPS if has_computed => least.min(1.0),
+                    measurement if NEVER_STILL.contains(&measurement) => least,
+                    _ => continue,
+                };
+                let entry = standstills.entry(&feed.source);
+                let standstill = entry.or_insert(Standstill { on_pmu, is_still: true });
+                standstill.is_still &= raw_counts(feed, reading) < least;
             }
         }
         standstills
@@ -305,7 +365,7 @@ fn refuse_still(
         // If nothing on a core PMU moves, its other events' zeros mean nothing either. And what
         // the one CPU that we could load has shown goes for every socket.
         let mut on_same_pmu = standstills.values().filter(|other| other.on_pmu.pmu == on_pmu.pmu);
-        let is_pmu_dead = on_same_pmu.all(|other| other.is_still);
+        let is_pmu_dead = *source.measurement != *FLOPS && on_same_pmu.all(|other| other.is_still);
         for socket in plan.outcomes.iter().map(|outcome| outcome.socket) {
             if is_pmu_dead {
                 refusals.pmus.insert((on_pmu.pmu.clone(), socket), Cause::not_counting());
@@ -319,8 +379,6 @@ fn refuse_still(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use rustix::thread::{CpuSet, sched_setaffinity};
 
     use super::*;
@@ -365,6 +423,41 @@ mod tests {
         let plan = survey_once(&host, &profile, &config, &platform).unwrap();
         let cycles = plan.outcomes.iter().find(|it| &*it.measurement == "cycles").unwrap();
         assert_eq!(cycles.cause, Cause::not_counting());
+    }
+
+    /// Counts nothing for Zen's FLOP event, as under a hypervisor that filters it.
+    struct Filtering(Arc<dyn Counters>);
+
+    impl Counters for Filtering {
+        fn open(
+            &self,
+            cpu: u32,
+            events: &[Encoding],
+            ring_bytes: Option<usize>,
+        ) -> io::Result<Box<dyn counters::Group>> {
+            let mut events = events.to_vec();
+            for event in &mut events {
+                if event.pmu_type == 4 && event.config[0] & 0xff == 0x03 {
+                    event.config[0] |= 0xff;
+                }
+            }
+            self.0.open(cpu, &events, ring_bytes)
+        }
+    }
+
+    #[test]
+    fn filtered_flop_events_are_refused_and_the_other_core_events_stay() {
+        let (config, mut platform) = crate::testing::simulated("turin", "");
+        platform.counters = Arc::new(Filtering(platform.counters.clone()));
+        let host = Host::read(&platform);
+        let profile = Catalog::built_in().unwrap().select(&host.cpu);
+        let plan = survey_once(&host, &profile, &config, &platform).unwrap();
+        for (measurement, cause) in [("flops", Cause::not_counting()), ("cycles", Cause::ok())] {
+            for socket in [0, 1] {
+                let outcome = plan.outcomes.iter().find(|it| it.is_for(measurement, socket));
+                assert_eq!(outcome.unwrap().cause, cause);
+            }
+        }
     }
 
     #[test]

@@ -219,8 +219,11 @@ class Guest:
         self._receive_until(b"got\n")
         self.run("cat /run/pmus >/proc/simpmu")
 
-    def set_pmu(self, name: str, **flags: bool) -> None:
-        """`silent`: it runs and counts nothing. `dead`: new events never run. Also `watchdog`."""
+    def set_pmu(self, name: str, **flags: int) -> None:
+        """`silent`: it runs and counts nothing. `dead`: new events never run. Also `watchdog`.
+
+        `leap`: one count is far too high. `filtered`: the event with this select counts nothing.
+        """
         self.write("/proc/simpmu", "".join(f"set {name} {f} {on:d}\n" for f, on in flags.items()))
 
     def statistics(self) -> dict[str, int]:

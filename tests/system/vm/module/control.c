@@ -8,7 +8,8 @@
  *   file FOLDER NAME TEXT                                0 its own, 1 format, 2 events
  *   event CONFIG CONFIG1 GENERIC COUNTERS FIXED AMONG_FIRST LEADER IDLE RATE0 RATE1
  *   register
- *   set NAME watchdog|silent|dead 0|1                    at any time
+ *   set NAME watchdog|silent|dead|leap 0|1               at any time
+ *   set NAME filtered EVENT_SELECT                       at any time
  *   follow
  */
 #include <asm/tsc.h>
@@ -130,6 +131,10 @@ static int set(const char *name, const char *flag, int value)
 			unit->silent = value;
 		else if (!strcmp(flag, "dead"))
 			unit->dead = value;
+		else if (!strcmp(flag, "leap"))
+			unit->leap = value;
+		else if (!strcmp(flag, "filtered"))
+			unit->filtered = value;
 		else
 			return -EINVAL;
 		return 0;

@@ -105,6 +105,10 @@ static int event_init(struct perf_event *event)
 		event->cpu = unit->banks[unit->bank_of[event->cpu]].owner;
 		if (event->cpu == NONE)
 			return -ENODEV;
+		/* As Linux's RAPL and Intel uncore drivers do, and AMD's uncore driver does not. */
+		if (!strcmp(unit->name, "power") || !strcmp(unit->name, "cstate_pkg") ||
+		    str_has_prefix(unit->name, "uncore_"))
+			event->event_caps |= PERF_EV_CAP_READ_ACTIVE_PKG;
 	}
 	event->hw.config_base = (unsigned long)(kind ?: &undescribed);
 	error = check_group(event);
@@ -144,6 +148,10 @@ static void update(struct perf_event *event, u64 now)
 	count = mul_u64_u64_div_u64(kind->rate[unit->socket_of[event->hw.idx]], busy, NSEC_PER_SEC);
 	if (time > busy)
 		count += mul_u64_u64_div_u64(kind->idle, time - busy, NSEC_PER_SEC);
+	if (xchg(&unit->leap, 0))
+		count += 1LL << 47;
+	if (unit->filtered && unit->filtered == (kind->config & 0xff))
+		count = 0;
 	if (!unit->silent)
 		local64_add(count, &event->count);
 }

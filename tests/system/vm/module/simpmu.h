@@ -39,6 +39,8 @@ struct unit {
 	int described;
 	struct kind kinds[MAX_KINDS];
 	int watchdog, silent, dead, opens_oversized;
+	int leap; /* the next count is 2^47 too high */
+	int filtered; /* the event select that counts nothing, or 0 */
 	struct attribute *files[3][MAX_FILES + 1];
 	struct attribute_group groups[3];
 	const struct attribute_group *group_list[4];
