@@ -262,3 +262,34 @@ tests:
               description: >-
                 slow runs at 50% of the usual clock.
                 See hwc_cpu_throttled_seconds_total and hwc_power_limit_watts, and check its cooling and governor.
+
+  - name: a hold without an end alerts after two hours, and any pause after a day
+    interval: 4m
+    input_series:
+      - series: hwc_hold_info{instance="a", hold="default", until="resume"}
+        values: 1x45
+      - series: hwc_hold_info{instance="b", hold="slurm-7", until="resume"}
+        values: 1x200
+      - series: hwc_hold_info{instance="b", hold="command-9", until="exit"}
+        values: _x100 1x280
+      - series: hwc_hold_info{instance="c", hold="tuning", until="expiry"}
+        values: 1x45
+    alert_rule_test:
+      - alertname: HwcHoldForgotten
+        eval_time: 110m
+      - alertname: HwcHoldForgotten
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, hold: default, until: resume }
+            exp_annotations:
+              summary: A pause without an end has lasted two hours.
+              description: a counts no FLOPs or bytes until `hwc-exporter resume` releases the hold default.
+      - alertname: HwcPausedForADay
+        eval_time: 23h
+      - alertname: HwcPausedForADay
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b }
+            exp_annotations:
+              summary: The agent has been paused for a day.
+              description: b counts no FLOPs or bytes. hwc_hold_info names the holds.

@@ -149,3 +149,23 @@ groups:
           description: >-
             {{ $labels.instance }} runs at {{ $value | humanizePercentage }} of the usual clock.
             See hwc_cpu_throttled_seconds_total and hwc_power_limit_watts, and check its cooling and governor.
+      # The Slurm prolog's holds end with their jobs, which may well run for hours.
+      - alert: HwcHoldForgotten
+        expr: hwc_hold_info{until="resume", hold!~"slurm-.*"}
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: A pause without an end has lasted two hours.
+          description: >-
+            {{ $labels.instance }} counts no FLOPs or bytes until `hwc-exporter resume` releases
+            the hold {{ $labels.hold }}.
+      - alert: HwcPausedForADay
+        expr: count without (hold, until) (hwc_hold_info)
+        for: 1d
+        labels:
+          severity: warning
+        annotations:
+          summary: The agent has been paused for a day.
+          description: >-
+            {{ $labels.instance }} counts no FLOPs or bytes. hwc_hold_info names the holds.

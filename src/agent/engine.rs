@@ -9,7 +9,7 @@ use super::peaks::node_peaks;
 use crate::accounting::{Moment, NodeTotals, Plausibility};
 use crate::hardware::host::Host;
 use crate::hardware::host::ratings::Ratings;
-use crate::model::{Snapshot, Value};
+use crate::model::{Series, Snapshot, Value};
 use crate::os::clock::Clock;
 use crate::os::platform::Platform;
 use crate::sources::{self, Report, Setup, Source};
@@ -34,6 +34,8 @@ pub struct Engine {
     host: Arc<Host>,
     plausibility: Plausibility,
     node: NodeTotals,
+    /// A series for each hold that keeps the agent paused.
+    holds: Vec<Arc<Series>>,
     clock: Clock,
     /// The last snapshot, and when it was finished.
     snapshot: Option<(Arc<Snapshot>, Instant)>,
@@ -53,6 +55,7 @@ impl Engine {
             host: Arc::default(),
             plausibility: Plausibility::default(),
             node: NodeTotals::default(),
+            holds: Vec::new(),
             clock: platform.clock.clone(),
             snapshot: None,
         })
@@ -95,12 +98,21 @@ impl Engine {
         for gauge in &self.report.gauges {
             snapshot.push(&gauge.series, Value::Gauge(gauge.value));
         }
+        for hold in &self.holds {
+            snapshot.push(hold, Value::Gauge(1.0));
+        }
         if let Some(jobs) = &self.jobs {
             jobs.export(&mut snapshot);
         }
         let snapshot = Arc::new(snapshot);
         self.snapshot = Some((Arc::clone(&snapshot), self.clock.now()));
         snapshot
+    }
+
+    /// Replaces the series of the holds, which the very next snapshot shows.
+    pub fn set_holds(&mut self, holds: Vec<Arc<Series>>) {
+        self.holds = holds;
+        self.snapshot = None;
     }
 
     /// Moves to a new plan. The refresh before it takes the last counts of groups that close, and

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 use crate::config::Config;
 use crate::hardware::catalog::Catalog;
-use crate::model::Snapshot;
+use crate::model::{Series, Snapshot};
 use crate::os::clock::Clock;
 use crate::os::platform::Platform;
 use crate::os::threads::spawn_vital;
@@ -88,6 +88,12 @@ impl Agent {
     /// With `true`, every programmable counter is released when it returns.
     pub fn set_paused(&self, paused: bool) {
         self.supervisor.lock().set_paused(paused, &self.engine);
+    }
+
+    /// Exports a series for each hold, and stays paused for as long as there is one.
+    pub fn set_holds(&self, holds: Vec<Arc<Series>>) {
+        self.set_paused(!holds.is_empty());
+        self.engine.lock().set_holds(holds);
     }
 
     /// Moves to a new config. On an error nothing has changed.

@@ -8,16 +8,18 @@ mod flags;
 mod gpu_kernels;
 mod hook;
 mod jobs;
+mod log_queue;
 mod logging;
 mod man;
 mod pause;
 mod probe;
+mod reload;
 mod run;
 mod top;
 mod verify;
 mod web_flags;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -51,7 +53,7 @@ enum Command {
     /// Watch bandwidth, power, FLOPs and the busiest workloads
     Top(top::Args),
     /// Make the agent release every programmable counter
-    Pause(pause::Args),
+    Pause(pause::PauseArgs),
     /// Undo a pause
     Resume(pause::Args),
     /// List recorded jobs
@@ -72,7 +74,7 @@ pub fn run() -> ExitCode {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "hwc-exporter: {error:#}");
+            log_queue::write_line(format!("hwc-exporter: {error:#}\n").as_bytes());
             ExitCode::FAILURE
         }
     }
@@ -85,6 +87,9 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
+    if matches!(command, Some(Command::Probe(_) | Command::CheckConfig(_))) {
+        logging::show_warnings();
+    }
     match command {
         None => run::run(flags)?,
         Some(Command::Probe(args)) => probe::run(args, &flags.config()?)?,
@@ -93,7 +98,7 @@ fn dispatch(Cli { command, flags }: Cli) -> Result<ExitCode> {
         Some(Command::Verify(args)) => return verify::run(args, &flags.config()?),
         Some(Command::Discovery(args)) => discovery::run(args, &flags.config()?)?,
         Some(Command::Top(args)) => top::run(args, &flags.config()?)?,
-        Some(Command::Pause(args)) => pause::pause(args, &flags.config()?)?,
+        Some(Command::Pause(args)) => return pause::pause(args, &flags.config()?),
         Some(Command::Resume(args)) => pause::resume(args, &flags.config()?)?,
         Some(Command::Jobs(args)) => return jobs::run(args, &flags.config()?),
         Some(Command::Hook(args)) => hook::run(args, &flags.config()?)?,

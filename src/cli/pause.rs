@@ -1,18 +1,27 @@
 //! `pause` and `resume`: add and release the holds that keep the agent off the counters.
 
-use std::io::{self, Write};
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::process::{self, Command, ExitCode};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::config::Config;
-use crate::control::{self, PauseReasons, Request};
+use crate::control::{self, PauseReasons, ProcessHold, Request};
+use crate::os::child;
 use crate::reports::table::printable;
 
-/// The arguments of `pause` and `resume`.
+const DEFAULT_NAME: &str = "default";
+/// The exit statuses that shells give to a command that cannot be run, and to one that is missing.
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// The arguments that `pause` and `resume` share.
 #[derive(clap::Args)]
 pub struct Args {
     /// The hold's name. The agent stays paused until every hold is released
-    #[arg(default_value = "default")]
+    #[arg(default_value = DEFAULT_NAME)]
     name: String,
 
     /// With resume: release every hold
@@ -20,10 +29,66 @@ pub struct Args {
     all: bool,
 }
 
-/// Adds a hold, and returns once the agent has released its counters.
-pub fn pause(args: Args, config: &Config) -> Result<()> {
-    ensure!(!args.all, "--all is for resume");
-    send(config, &Request::Pause(args.name))
+/// The arguments of `pause`.
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    hold: Args,
+
+    /// Release the hold by itself after this long, such as 90s, 30m or 2h
+    #[arg(long = "for", env = "HWC_FOR", value_name = "DURATION", value_parser = parse_lifetime)]
+    lifetime: Option<Duration>,
+
+    /// Run this command, and hold only while it lives
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+fn parse_lifetime(text: &str) -> Result<Duration, String> {
+    // The parser would take `30M` for thirty months, where minutes are far more likely meant.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(lifetime) if !lifetime.is_zero() => Ok(lifetime),
+        _ => Err("expected a duration above zero with a unit, such as 90s, 30m or 2h".to_owned()),
+    }
+}
+
+/// Adds a hold. Once the agent has released its counters, it returns or runs the given command.
+pub fn pause(
+    PauseArgs { hold, lifetime, command }: PauseArgs,
+    config: &Config,
+) -> Result<ExitCode> {
+    let Args { mut name, all } = hold;
+    ensure!(!all, "--all is for resume");
+    if let Some((program, arguments)) = command.split_first() {
+        // The command's end must not release the hold of someone else's plain `pause`.
+        if name == DEFAULT_NAME {
+            name = format!("command-{}", process::id());
+        }
+        let hold = ProcessHold::take(config, &name, lifetime)?.with_context(|| {
+            format!("no agent is running with --state-dir {}", config.state_dir().display())
+        })?;
+        return Ok(run_under(hold, Command::new(program).args(arguments)));
+    }
+    let request = match lifetime {
+        Some(_) => Request::PauseUntil { name, lifetime, while_locked: false },
+        None => Request::Pause(name),
+    };
+    send(config, &request)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs a command, releases the hold, and ends as the command did.
+fn run_under(hold: ProcessHold, command: &mut Command) -> ExitCode {
+    let outcome = child::run_forwarding_signals(command, hold.lock());
+    drop(hold);
+    match outcome {
+        Ok(status) => child::end_like(status),
+        Err(cause) => {
+            let program = command.get_program().display();
+            let _ = writeln!(io::stderr(), "hwc-exporter: cannot run {program}: {cause}");
+            ExitCode::from(if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
+        }
+    }
 }
 
 /// Releases one hold, or all of them.

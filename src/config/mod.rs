@@ -3,6 +3,7 @@
 pub mod address;
 pub mod event;
 pub mod otlp;
+pub mod outline;
 pub mod secret;
 pub mod web;
 pub mod workloads;

@@ -8,6 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::Error as YamlError;
+
+use super::outline::Outline;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -27,8 +30,13 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
-/// Parses YAML text. An error gives the line, but does not quote it.
+/// Parses YAML text, in which a key with nothing under it counts as absent.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    parse_keeping_nulls(&Outline::of(text).without_empty_keys())
+}
+
+/// Parses YAML text. An error gives the key and the line, but does not quote the line.
+pub fn parse_keeping_nulls<T: DeserializeOwned>(text: &str) -> Result<T> {
     // These two characters are easy to miss, and would silently become part of a key or a label.
     for (line, number) in text.lines().zip(1..) {
         let content = line.split('#').next().unwrap_or_default();
@@ -37,9 +45,46 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     }
     // Errors get no excerpt, because they reach the log and nearby lines may hold secrets.
     let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-    })
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(&error, text))
+}
+
+/// Words an error for the person who wrote `text`, with the key at which it arose.
+fn explain(error: &YamlError, text: &str) -> anyhow::Error {
+    let mut message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let Some(location) = error.location() else { return anyhow!(message) };
+    let (line, column) = (location.line(), location.column());
+    if let Some(expected) = what_is_expected(error.original_error()) {
+        message = format!("expected {expected} at line {line}, column {column}");
+    }
+    match Outline::of(text).key_at(line as usize, column as usize) {
+        Some(key) => anyhow!("{}: {message}", key.escape_debug()),
+        None => anyhow!(message),
+    }
+}
+
+/// Says in plain words what the parser would name by a Rust type or by one of its own events.
+fn what_is_expected(error: &YamlError) -> Option<&'static str> {
+    let expected = match error {
+        YamlError::InvalidScalar { ty, .. } => *ty,
+        YamlError::Unexpected { expected, .. } => *expected,
+        YamlError::SerdeInvalidValue { expected, .. } => expected.as_str(),
+        YamlError::NullIntoString { .. } => return Some("a value"),
+        YamlError::ExternallyTaggedEnumExpectedScalarOrMapping { .. } => "string scalar",
+        _ => return None,
+    };
+    match expected {
+        "u8" => Some("a whole number from 0 to 255"),
+        "u16" => Some("a whole number from 0 to 65535"),
+        "u32" => Some("a whole number without a unit, from 0 to 4294967295"),
+        "u64" | "usize" => Some("a whole number without a unit, from 0 up"),
+        "floating point" | "f64" => Some("a number such as 2 or 0.5"),
+        "bool" | "boolean" => Some("true or false"),
+        "mapping start" => Some("keys with values, such as `key: value`"),
+        "sequence start" => Some("a list, such as `[one, two]`"),
+        "string scalar" | "scalar" => Some("a single value, and no list or keys"),
+        _ if expected.starts_with("a nonzero") => Some("a whole number from 1 up"),
+        _ => None,
+    }
 }
 
 /// Deserializes a duration such as `500ms`, `10s` or `1m 30s`.

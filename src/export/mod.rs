@@ -11,6 +11,7 @@ mod web;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{LocalSet, spawn_blocking};
 use tracing::{error, info};
@@ -33,28 +34,45 @@ pub fn check(config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// Serves and pushes until SIGTERM or SIGINT.
-///
-/// On SIGHUP it calls `reload`, which returns the new config if that is good.
-pub fn serve(
-    config: &Config,
-    snapshot: impl Fn() -> Arc<Snapshot> + Send + Sync + 'static,
-    reload: impl Fn() -> Option<Config> + Send + Sync + 'static,
-) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let serving = serve_until_stopped(config, Arc::new(snapshot), Arc::new(reload));
-    let result = LocalSet::new().block_on(&runtime, serving);
-    // A name lookup or a reload that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    result
+/// The exporters before they serve. From its creation on, SIGHUP no longer ends the process, and
+/// one that arrives early causes a reload as soon as they serve.
+pub struct Exporters {
+    runtime: Runtime,
+    hangup: Signal,
+}
+
+impl Exporters {
+    /// Starts to catch SIGHUP.
+    pub fn new() -> Result<Exporters> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let hangup = runtime.block_on(async { signal(SignalKind::hangup()) })?;
+        Ok(Exporters { runtime, hangup })
+    }
+
+    /// Serves and pushes until SIGTERM or SIGINT.
+    ///
+    /// On SIGHUP it calls `reload`, which returns the new config if that is good.
+    pub fn serve(
+        self,
+        config: &Config,
+        snapshot: impl Fn() -> Arc<Snapshot> + Send + Sync + 'static,
+        reload: impl Fn() -> Option<Config> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let serving =
+            serve_until_stopped(config, self.hangup, Arc::new(snapshot), Arc::new(reload));
+        let result = LocalSet::new().block_on(&self.runtime, serving);
+        // A name lookup or a reload that hangs must not hold up the exit.
+        self.runtime.shutdown_background();
+        result
+    }
 }
 
 async fn serve_until_stopped(
     config: &Config,
+    hangup: Signal,
     snapshots: SnapshotSource,
     reload: ConfigReloader,
 ) -> Result<()> {
-    let hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 

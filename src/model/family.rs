@@ -175,6 +175,8 @@ families! {
         "Always 1, with the CPU and the profile chosen for it.";
     BuildInfo: Gauge "hwc_build_info" "hwc.build.info" "" [version]
         "Always 1, with the agent's version.";
+    HoldInfo: Gauge "hwc_hold_info" "hwc.hold.info" "" [hold until]
+        "Always 1, for each hold that keeps the agent paused. It lasts until resume, expiry, exit of its command, or unlock of LIKWID's file.";
     Status: Gauge "hwc_measurement_status" "hwc.measurement.status" "" [measurement source reason]
         "1 with reason ok while a measurement works, else 0 with the reason.";
     Coverage: Counter "hwc_coverage_seconds_total" "hwc.coverage" "s" [measurement socket state]

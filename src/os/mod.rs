@@ -1,6 +1,7 @@
 //! The kernel and the CPU: files, counters, clocks and threads. Tests replace these seams, and all
 //! `unsafe` code lives here.
 
+pub mod child;
 pub mod clock;
 pub mod counters;
 pub mod cpuid;

@@ -219,7 +219,7 @@ fn choices() -> String {
 /// Lays a file over those that it extends. Only built-in files can be extended, so a user's file
 /// cannot make a cycle.
 fn resolve(text: &str) -> Result<Map<String, Value>> {
-    let mut own: Map<String, Value> = yaml::parse(text)?;
+    let mut own: Map<String, Value> = yaml::parse_keeping_nulls(text)?;
     let parents: Vec<String> = match own.remove("extends") {
         Some(parents) => one_or_more(parents)?,
         None => Vec::new(),

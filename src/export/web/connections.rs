@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, to_bytes};
 use axum::response::Response;
 use http::Request;
 use hyper::body::Incoming;
@@ -17,12 +18,14 @@ use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until};
 use tower::ServiceExt;
 use tracing::{debug, warn};
 
 use super::policy::{Policy, PolicyFile};
+use super::unsent::UnsentBodies;
 use crate::export::throttle::LogThrottle;
 
 const MAX_CONNECTIONS: u64 = 512;
@@ -43,6 +46,7 @@ pub struct Connections {
     policy: RefCell<PolicyFile>,
     limit: usize,
     open: RefCell<Vec<Connection>>,
+    unsent: RefCell<UnsentBodies>,
     accept_warnings: LogThrottle,
     handshake_warnings: LogThrottle,
 }
@@ -57,12 +61,15 @@ struct Connection {
 struct Activity {
     last: Cell<Instant>,
     deadline: Cell<Instant>,
+    /// This is notified when the client's untaken response holds memory that others need.
+    close: Rc<Notify>,
 }
 
 impl Activity {
     fn just_accepted() -> Activity {
         let now = Instant::now();
-        Activity { last: Cell::new(now), deadline: Cell::new(now + FIRST_REQUEST_TIMEOUT) }
+        let deadline = Cell::new(now + FIRST_REQUEST_TIMEOUT);
+        Activity { last: Cell::new(now), deadline, close: Rc::default() }
     }
 
     fn record_request(&self) {
@@ -89,6 +96,7 @@ impl Connections {
             policy: RefCell::new(policy),
             limit: (descriptors / 4).clamp(1, MAX_CONNECTIONS) as usize,
             open: RefCell::default(),
+            unsent: RefCell::default(),
             accept_warnings: LogThrottle::default(),
             handshake_warnings: LogThrottle::default(),
         }
@@ -159,6 +167,7 @@ impl Connections {
             biased;
             () = self.serve(stream, &activity, &policy) => {}
             () = activity.timed_out() => {}
+            () = activity.close.notified() => {}
         }
     }
 
@@ -187,7 +196,7 @@ impl Connections {
     ) {
         let service = service_fn(|request| {
             activity.record_request();
-            self.respond(request, handshake_policy)
+            self.respond(request, activity, handshake_policy)
         });
         let connection = http1::Builder::new()
             .half_close(true)
@@ -203,6 +212,7 @@ impl Connections {
     async fn respond(
         &self,
         request: Request<Incoming>,
+        activity: &Activity,
         handshake_policy: &Rc<Policy>,
     ) -> Result<Response, &'static str> {
         let policy = self.policy.borrow_mut().current();
@@ -218,6 +228,10 @@ impl Connections {
             }
         };
         response.headers_mut().extend(policy.headers.clone());
-        Ok(response)
+        // Compressing all of the body now frees the compressor, however slow the client is.
+        let (head, body) = response.into_parts();
+        let body = to_bytes(body, usize::MAX).await.or(Err("cannot compress the response"))?;
+        let body = self.unsent.borrow_mut().track(body, &activity.close, Instant::now());
+        Ok(Response::from_parts(head, Body::from(body)))
     }
 }

@@ -3,11 +3,14 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::config::address::Address;
 
 const BACKLOG: u32 = 1024;
+/// The kernel would otherwise queue megabytes for each client that has stopped reading.
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
 
 /// Listens on `address`. An IPv6 socket takes IPv4 connections too.
 pub fn bind(address: &Address) -> io::Result<TcpListener> {
@@ -17,8 +20,10 @@ pub fn bind(address: &Address) -> io::Result<TcpListener> {
         rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
     }
     socket.set_reuseaddr(true)?;
-    // Accepted sockets inherit this option, which saves a system call on each.
+    // Accepted sockets inherit these options, which saves system calls on each.
     socket.set_nodelay(true)?;
+    // Sandboxes with a network stack of their own may lack this option, and still serve well.
+    let _ = SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES);
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }

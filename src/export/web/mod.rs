@@ -5,6 +5,7 @@ mod listener;
 mod negotiate;
 mod policy;
 mod routes;
+mod unsent;
 
 use std::rc::Rc;
 

@@ -1,6 +1,7 @@
 //! The profiles: what each kind of CPU can count. It does not know this machine.
 
 pub mod profile;
+mod site_warnings;
 mod validate;
 
 use std::collections::BTreeSet;
@@ -10,7 +11,9 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, include_dir};
 use profile::Profile;
+use tracing::warn;
 
+use crate::config::outline::Outline;
 use crate::config::{Config, Measurements, yaml};
 use crate::hardware::host::Identity;
 use crate::model::measurement::{GPU, MEASUREMENTS, POWER_LIMIT, THROTTLE_TIME};
@@ -45,12 +48,23 @@ impl Catalog {
     /// It also checks the config's measurement names, because only profiles define some of them.
     pub fn load(config: &Config) -> Result<Catalog> {
         let mut catalog = Catalog::built_in()?;
+        let mut added_files = Vec::new();
         for path in site_files(config)? {
-            catalog.add(&path, &yaml::read_text(&path)?)?;
+            let text = yaml::read_text(&path)?;
+            // An empty profile would replace the built-in one of its name, and so count nothing.
+            if Outline::of(&text).is_blank() {
+                warn!("{} is ignored, since it is empty or commented out", path.display());
+                continue;
+            }
+            catalog.add(&path, &text)?;
+            added_files.push(path);
         }
         // This reports a missing parent or a circle now, and not only on a machine that it matches.
         for index in 0..catalog.profiles.len() {
             catalog.ancestry(index)?;
+        }
+        for warning in catalog.site_warnings(&added_files) {
+            warn!("{warning}");
         }
         let config_file = config.file.as_deref().unwrap_or(Path::new("config"));
         catalog
@@ -155,13 +169,17 @@ impl Catalog {
         }
 
         for entry in &chosen.enable {
-            check_name(&entry.value, entry.referenced.line(), &with_opt_ins)?;
+            check_name(&entry.value, entry.referenced.line(), &with_opt_ins)
+                .context("measurements.enable")?;
         }
         for entry in &chosen.disable {
             let name = &entry.value;
             let line = entry.referenced.line();
-            check_name(name, line, &measurements)?;
-            ensure!(!chosen.enables(name), "{name} at line {line} is also enabled");
+            check_name(name, line, &measurements).context("measurements.disable")?;
+            ensure!(
+                !chosen.enables(name),
+                "measurements.disable: {name} at line {line} is also enabled"
+            );
         }
         Ok(())
     }
@@ -183,7 +201,7 @@ fn parse_profile(text: &str) -> Result<Profile> {
 }
 
 /// Lists the site's profiles, sorted. Their folder need only exist if the config names it.
-fn site_files(config: &Config) -> Result<Vec<PathBuf>> {
+pub fn site_files(config: &Config) -> Result<Vec<PathBuf>> {
     let named = config.path.profiles.as_deref();
     let folder = named.unwrap_or(Path::new(SITE_FOLDER));
     match list_profiles(folder) {

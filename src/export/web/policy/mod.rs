@@ -18,6 +18,7 @@ use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
 use super::routes::status_page;
+use crate::config::outline::Outline;
 use crate::config::secret::Secret;
 use crate::config::yaml;
 pub use file::PolicyFile;
@@ -68,7 +69,11 @@ impl Policy {
     /// Parses a web config file, whose relative paths start at `folder`.
     fn parse(text: &str, folder: &Path, files: &mut WatchedFiles) -> Result<Policy> {
         let config = yaml::parse::<Option<WebConfig>>(text)?.unwrap_or_default();
-        let tls = config.tls_server_config.unwrap_or_default();
+        // A template that has lost its only password must not let everyone in.
+        if let Some(line) = Outline::of(text).line_of_empty_key_in("basic_auth_users") {
+            bail!("basic_auth_users: expected a bcrypt hash for the user at line {line}");
+        }
+        let tls = config.tls_server_config.unwrap_or_default().without_empty_strings();
         Ok(Policy {
             tls: tls.acceptor(folder, files).context("tls_server_config")?,
             headers: security_headers(config.http_server_config.unwrap_or_default().headers)?,

@@ -82,6 +82,17 @@ impl Curve {
 }
 
 impl TlsSettings {
+    /// Takes a certificate, key or file name of `""` as absent, as exporter-toolkit does.
+    pub fn without_empty_strings(mut self) -> TlsSettings {
+        for pem in [&mut self.cert, &mut self.key, &mut self.client_ca] {
+            pem.take_if(|pem| pem.expose().is_empty());
+        }
+        for file in [&mut self.cert_file, &mut self.key_file, &mut self.client_ca_file] {
+            file.take_if(|file| file.is_empty());
+        }
+        self
+    }
+
     /// Returns whether a client without a certificate is refused.
     pub fn requires_client_certificate(&self) -> bool {
         self.client_auth_type.requires_certificate()
