@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::config::Config;
+use crate::control::ProcessHold;
 use crate::os::platform::Platform;
 use crate::reports::table;
-use crate::verify::{self, Check, Effort, Finding, Verdict};
+use crate::verify::{self, Check, Effort, Finding, ProcessLauncher, Setup, Verdict};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 if every check passed, 3 if any failed, \
@@ -18,6 +19,10 @@ pub struct Args {
     /// Print one JSON object per check and line
     #[arg(long, env = "HWC_JSON")]
     json: bool,
+
+    /// Run one kernel for a parent `verify`, which has put this process in a cgroup
+    #[arg(long, env = "HWC_AS_JOB", hide = true)]
+    as_job: bool,
 }
 
 const HEADER: &[&str] =
@@ -25,11 +30,16 @@ const HEADER: &[&str] =
 
 /// Runs every check, prints the findings, and returns the exit status that sums them up.
 pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
+    if args.as_job {
+        verify::serve_as_job()?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let platform = crate::agent::open_platform(config)?;
     let (findings, summary) = if platform.simulated {
         let why = "a simulated machine's counters cannot see real work. Leave out --simulate.";
         (Vec::new(), format!("Nothing is proven, not measurable here: {why}"))
     } else {
+        let _hold = hold_running_agent(config);
         let findings = run_with_progress(config, &platform)?;
         let summary = summarize(&findings);
         (findings, summary)
@@ -47,10 +57,24 @@ pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
     }))
 }
 
+/// Pauses the agent, if one is running, so that it and `verify` do not take turns on the counters.
+fn hold_running_agent(config: &Config) -> Option<ProcessHold> {
+    let name = format!("verify-{}", std::process::id());
+    let hold = ProcessHold::take(config, &name, None);
+    let _ = match &hold {
+        Ok(Some(_)) => writeln!(io::stderr(), "The running agent is paused until verify ends."),
+        Ok(None) => Ok(()),
+        Err(cause) => writeln!(io::stderr(), "An agent may be sharing the counters: {cause:#}"),
+    };
+    hold.ok().flatten()
+}
+
 fn run_with_progress(config: &Config, platform: &Platform) -> Result<Vec<Finding>> {
     let checks = verify::checks(platform);
     let mut begun = 0;
-    verify::run(config, platform, &checks, Effort::USUAL, &mut |check, rounds| {
+    let launcher = ProcessLauncher::new(&*platform.files);
+    let setup = Setup { platform, launcher: &launcher, effort: Effort::USUAL };
+    verify::run(config, setup, &checks, &mut |check, rounds| {
         if rounds == 0 {
             begun += 1;
             announce(check, begun, checks.len());
@@ -98,7 +122,19 @@ fn print(findings: &[Finding], summary: &str, json: bool) -> io::Result<()> {
     if !findings.is_empty() {
         writeln!(out, "{}\n", table::render(HEADER, findings.iter().map(row)))?;
     }
+    let speeds: Vec<_> = findings.iter().filter_map(speed_row).collect();
+    if !speeds.is_empty() {
+        writeln!(out, "{}\n", table::render(&["KERNEL", "CPU", "REACHED"], speeds))?;
+    }
     writeln!(out, "{summary}")
+}
+
+fn speed_row(finding: &Finding) -> Option<Vec<String>> {
+    let speed = match finding.flops_per_second {
+        Some(flops) => format!("{:.1} GFLOP/s", flops / 1e9),
+        None => format!("{:.1} GB/s", finding.bytes_per_second? / 1e9),
+    };
+    Some(vec![finding.kernel.clone(), finding.cpu.to_string(), speed])
 }
 
 fn or_dash(cell: Option<String>) -> String {

@@ -10,6 +10,7 @@ pub mod files;
 pub mod guard;
 pub mod kernels;
 pub mod limits;
+pub mod numa;
 pub mod perf;
 pub mod platform;
 pub mod ring;

@@ -1,18 +1,31 @@
 //! The size of the buffer that the memory kernels stream through.
 
+use super::checks::Check;
+use super::numa::NODES;
 use crate::os::files::Files;
-use crate::os::kernels::{Buffer, LINE_BYTES};
 
 /// The buffer is this many times the largest cache, which can then hide at most 3% of a stream.
 const CACHE_MULTIPLE: u64 = 32;
+/// Filling a buffer takes seconds, so a stream whose bytes are not checked gets this fraction of it.
+const UNCHECKED_DIVISOR: u64 = 8;
 
-/// Allocates a buffer of at least `min_bytes` for streams on `cpu`, or says why there is no room.
-pub fn allocate(files: &dyn Files, cpu: u32, min_bytes: u64) -> Result<Buffer, String> {
-    let bytes = largest_cache_bytes(files, cpu).saturating_mul(CACHE_MULTIPLE).max(min_bytes);
-    if available_memory_bytes(files).is_some_and(|available| bytes > available / 2) {
+/// The bytes that a check's stream needs, or why there is no room for them. `is_exact` says whether
+/// its traffic is compared with a count.
+pub fn size(
+    files: &dyn Files,
+    check: &Check,
+    min_bytes: u64,
+    is_exact: bool,
+) -> Result<u64, String> {
+    let mut bytes =
+        largest_cache_bytes(files, check.cpu.id).saturating_mul(CACHE_MULTIPLE).max(min_bytes);
+    if !is_exact {
+        bytes /= UNCHECKED_DIVISOR;
+    }
+    if available_bytes(files, check.numa_node).is_some_and(|available| bytes > available / 2) {
         return Err(format!("it needs {} MiB, over half the available memory", bytes >> 20));
     }
-    Ok(Buffer::new(bytes / LINE_BYTES))
+    Ok(bytes)
 }
 
 fn largest_cache_bytes(files: &dyn Files, cpu: u32) -> u64 {
@@ -25,9 +38,18 @@ fn largest_cache_bytes(files: &dyn Files, cpu: u32) -> u64 {
     largest
 }
 
-fn available_memory_bytes(files: &dyn Files) -> Option<u64> {
-    let meminfo = files.read("/proc/meminfo").ok()?;
-    parse_size(meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?)
+/// The memory that can be had without swapping, on one NUMA node or on any.
+fn available_bytes(files: &dyn Files, numa_node: Option<u32>) -> Option<u64> {
+    let Some(node) = numa_node else {
+        return field(&files.read("/proc/meminfo").ok()?, "MemAvailable:");
+    };
+    let meminfo = files.read(&format!("{NODES}/node{node}/meminfo")).ok()?;
+    ["MemFree:", "Active(file):", "Inactive(file):"].iter().map(|name| field(&meminfo, name)).sum()
+}
+
+fn field(meminfo: &str, name: &str) -> Option<u64> {
+    let (_, size) = meminfo.lines().find_map(|line| line.split_once(name))?;
+    parse_size(size)
 }
 
 /// The bytes in a size that the kernel writes as `32K` or `32 kB`.

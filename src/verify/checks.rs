@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::kernel::widest_arithmetic;
+use super::numa;
 use crate::hardware::host::{Host, Reach};
 use crate::model::measurement::MEMORY_IO;
 use crate::model::{Cpu, Family, Series};
@@ -17,6 +19,12 @@ pub enum Work {
     Flops(Arithmetic),
     Read,
     Write,
+    /// The package's energy, while every CPU of the socket runs this kernel.
+    Energy(Arithmetic),
+    /// The FLOPs that a cgroup is billed for, while a stream in another cgroup shares its CPU.
+    JobFlops(Arithmetic),
+    /// The bytes that the stream's cgroup is billed for meanwhile.
+    JobRead,
 }
 
 /// One kernel to run on one CPU.
@@ -26,51 +34,80 @@ pub struct Check {
     pub cpu: Cpu,
     /// This is false if every CPU of its kind is isolated or closed to this process.
     pub may_run: bool,
+    /// The NUMA node that a stream's memory is bound to. It belongs to the CPU's socket.
+    pub numa_node: Option<u32>,
+    /// The CPUs that the check of energy keeps busy.
+    pub load_cpus: Vec<u32>,
 }
 
 /// Plans the checks. Arithmetic runs on one CPU of each core type, since each type has its own
-/// events. Streams run on one CPU of each socket, since each has its own memory controllers.
+/// events. Streams run on each NUMA node, since each has its own memory controllers.
 pub fn for_host(host: &Host, platform: &Platform) -> Vec<Check> {
     let allowed = allowed_cpus();
-    let mut by_core_type = BTreeMap::new();
-    let mut by_socket = BTreeMap::new();
+    let mut by_core_type: BTreeMap<_, Vec<Candidate>> = BTreeMap::new();
+    let mut by_socket: BTreeMap<_, Vec<Candidate>> = BTreeMap::new();
     for &cpu in &host.cpus {
         let is_allowed = platform.simulated || allowed.contains(&cpu.id);
         let candidate = Candidate { cpu, may_run: is_allowed && !host.isolated.contains(&cpu.id) };
-        by_core_type.entry(core_type(host, &cpu)).or_insert(candidate).consider(candidate);
-        by_socket.entry(cpu.socket).or_insert(candidate).consider(candidate);
+        by_core_type.entry(core_type(host, &cpu)).or_default().push(candidate);
+        by_socket.entry(cpu.socket).or_default().push(candidate);
     }
 
     let arithmetic = kernels::arithmetic();
     let mut checks = Vec::new();
-    for Candidate { cpu, may_run } in by_core_type.into_values() {
-        checks.push(Check { work: Work::Instructions(arithmetic[0]), cpu, may_run });
+    for candidates in by_core_type.values() {
+        checks.extend(check_on_best(candidates, Work::Instructions(arithmetic[0])));
         for &kernel in &arithmetic {
-            checks.push(Check { work: Work::Flops(kernel), cpu, may_run });
+            checks.extend(check_on_best(candidates, Work::Flops(kernel)));
         }
     }
-    for Candidate { cpu, may_run } in by_socket.into_values() {
-        checks.push(Check { work: Work::Read, cpu, may_run });
-        checks.push(Check { work: Work::Write, cpu, may_run });
+    let nodes = numa::nodes(&*platform.files, host);
+    for candidates in by_socket.values() {
+        checks.extend(stream_checks(candidates, &nodes));
+    }
+    for candidates in by_socket.values() {
+        let load_cpus = candidates.iter().filter(|it| it.may_run).map(|it| it.cpu.id).collect();
+        let check = check_on_best(candidates, Work::Energy(widest_arithmetic()));
+        checks.extend(check.map(|check| Check { load_cpus, ..check }));
+    }
+    // A hybrid CPU lists its big cores first, and only those are sure to count FLOPs.
+    let first_type = host.cpus.first().and_then(|cpu| by_core_type.get(&core_type(host, cpu)));
+    if let Some(candidates) = first_type {
+        checks.extend(check_on_best(candidates, Work::JobFlops(widest_arithmetic())));
+        checks.extend(check_on_best(candidates, Work::JobRead));
     }
     checks
 }
 
-/// A CPU that could run the checks of its core type or socket.
+/// A read and a write on each of a socket's NUMA nodes, or on the socket if it has none of its own.
+fn stream_checks(socket: &[Candidate], nodes: &[numa::Node]) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for node in nodes {
+        let mut candidates = socket.to_vec();
+        candidates.retain(|candidate| node.cpus.contains(&candidate.cpu.id));
+        for work in [Work::Read, Work::Write] {
+            let check = check_on_best(&candidates, work);
+            checks.extend(check.map(|check| Check { numa_node: Some(node.id), ..check }));
+        }
+    }
+    if checks.is_empty() {
+        checks.extend(check_on_best(socket, Work::Read));
+        checks.extend(check_on_best(socket, Work::Write));
+    }
+    checks
+}
+
+/// A CPU that could run the checks of its core type, NUMA node or socket.
 #[derive(Clone, Copy)]
 struct Candidate {
     cpu: Cpu,
     may_run: bool,
 }
 
-impl Candidate {
-    /// Changes to a later CPU unless that would lose the right to run. Later CPUs are better because
-    /// the first CPU takes the most interrupts.
-    fn consider(&mut self, later: Candidate) {
-        if later.may_run || !self.may_run {
-            *self = later;
-        }
-    }
+/// A check on the last candidate that may run, since the first CPU takes the most interrupts.
+fn check_on_best(candidates: &[Candidate], work: Work) -> Option<Check> {
+    let Candidate { cpu, may_run } = *candidates.iter().max_by_key(|it| it.may_run)?;
+    Some(Check { work, cpu, may_run, numa_node: None, load_cpus: Vec::new() })
 }
 
 /// Identifies a CPU's core type, by the index of the first PMU that lists the CPU as its own.
@@ -94,26 +131,37 @@ impl Check {
     pub fn measurement(&self) -> &'static str {
         match self.work {
             Work::Instructions(_) => "instructions",
-            Work::Flops(_) => "flops",
-            Work::Read | Work::Write => MEMORY_IO,
+            Work::Flops(_) | Work::JobFlops(_) => "flops",
+            Work::Read | Work::Write | Work::JobRead => MEMORY_IO,
+            Work::Energy(_) => "package_energy",
         }
+    }
+
+    /// Whether it checks a cgroup's bill, and not the node's totals.
+    pub fn runs_as_job(&self) -> bool {
+        matches!(self.work, Work::JobFlops(_) | Work::JobRead)
     }
 
     /// The name of its kernel.
     pub fn kernel(&self) -> String {
+        let node = self.numa_node.map(|node| format!(" on node {node}")).unwrap_or_default();
         match self.work {
             Work::Instructions(kernel) | Work::Flops(kernel) => kernel.name(),
-            Work::Read => "streaming read".to_owned(),
-            Work::Write => "streaming write".to_owned(),
+            Work::Read => format!("streaming read{node}"),
+            Work::Write => format!("streaming write{node}"),
+            Work::Energy(_) => format!("load on all of socket {}", self.cpu.socket),
+            Work::JobFlops(_) => "arithmetic in a cgroup".to_owned(),
+            Work::JobRead => "reads in a cgroup".to_owned(),
         }
     }
 
-    /// The metric family that must show the work.
+    /// The node's metric family that must show the work.
     pub fn family(&self) -> Family {
         match self.work {
             Work::Instructions(_) => Family::Instructions,
-            Work::Flops(_) => Family::Flops,
-            Work::Read | Work::Write => Family::MemoryIo,
+            Work::Flops(_) | Work::JobFlops(_) => Family::Flops,
+            Work::Read | Work::Write | Work::JobRead => Family::MemoryIo,
+            Work::Energy(_) => Family::Energy,
         }
     }
 
@@ -121,33 +169,54 @@ impl Check {
     pub fn work_per_round(&self) -> u64 {
         match self.work {
             Work::Instructions(_) => kernels::SCALAR_INSTRUCTIONS_PER_ROUND,
-            Work::Flops(kernel) => kernel.flops_per_round(),
-            Work::Read | Work::Write => LINE_BYTES,
+            Work::Flops(kernel) | Work::JobFlops(kernel) | Work::Energy(kernel) => {
+                kernel.flops_per_round()
+            }
+            Work::Read | Work::Write | Work::JobRead => LINE_BYTES,
         }
     }
 
     /// The relative error that still passes. Interrupts add instructions, and the cache keeps a
-    /// little of a stream.
+    /// little of a stream. A job's bytes are only a share, and a power limit bounds only a mean.
     pub fn tolerance(&self) -> f64 {
-        if self.family() == Family::MemoryIo { 0.05 } else { 0.02 }
+        match self.work {
+            Work::Instructions(_) | Work::Flops(_) | Work::JobFlops(_) => 0.02,
+            Work::Read | Work::Write => 0.05,
+            Work::JobRead | Work::Energy(_) => 0.1,
+        }
     }
 
     /// The role of one of the family's series in this check, if it has one.
     pub fn role(&self, series: &Series) -> Option<Role> {
         let is_own_cpu = series.label("cpu") == Some(&self.cpu.id.to_string());
+        let is_own_socket = series.label("socket") == Some(&self.cpu.socket.to_string());
         match self.work {
-            Work::Instructions(_) | Work::Flops(_) if !is_own_cpu => None,
+            Work::Instructions(_) | Work::Flops(_) | Work::JobFlops(_) if !is_own_cpu => None,
+            Work::Energy(_) if !is_own_socket => None,
+            // Unless they are bound to a node, pages spill to another socket when one is full.
+            Work::Read | Work::Write if self.numa_node.is_some() && !is_own_socket => {
+                self.role_by_kind(series).and(Some(Role::MustNotCount))
+            }
+            _ => self.role_by_kind(series),
+        }
+    }
+
+    /// The role of a series by the kind of work that it counts, wherever that is done.
+    pub fn role_by_kind(&self, series: &Series) -> Option<Role> {
+        match self.work {
             Work::Instructions(_) => Some(Role::MustCount),
-            Work::Flops(kernel) => {
+            Work::Flops(kernel) | Work::JobFlops(kernel) => {
                 Some(role_by_label(series, "precision", kernel.precision.label()))
             }
-            // Every socket takes part, since pages spill to another socket when one is full.
-            Work::Read => Some(role_by_label(series, "direction", "read")),
+            Work::Read | Work::JobRead => Some(role_by_label(series, "direction", "read")),
             // Reads are ignored, since some controllers read a line's directory bits to write it.
             Work::Write => match role_by_label(series, "direction", "write") {
                 Role::MustCount => Some(Role::MustCount),
                 Role::MustNotCount => None,
             },
+            Work::Energy(_) => {
+                (series.label("domain") == Some("package")).then_some(Role::MustCount)
+            }
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::checks::Check;
+use super::checks::{Check, Work};
+use super::kernel::Run;
 use super::observation::Observation;
 
 /// The result of a check. The variants are ordered from best to worst.
@@ -35,24 +36,51 @@ pub struct Finding {
     pub tolerance: f64,
     pub result: Verdict,
     pub reason: Option<String>,
+    pub numa_node: Option<u32>,
+    /// The speed that the kernel reached, by its known work and the clock. No counter is involved.
+    pub flops_per_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub idle_watts: Option<f64>,
+    pub loaded_watts: Option<f64>,
+    pub limit_watts: Option<f64>,
 }
 
 impl Finding {
     /// The finding for a check that proves nothing. `rounds` is `None` if its kernel did not run.
     pub fn not_measurable(check: &Check, rounds: Option<u64>, reason: String) -> Finding {
+        let has_known_amount = !matches!(check.work, Work::Energy(_));
         Finding {
             measurement: check.measurement(),
             kernel: check.kernel(),
             cpu: check.cpu.id,
             rounds,
-            expected: rounds.map(|rounds| rounds * check.work_per_round()),
+            expected: rounds
+                .filter(|_| has_known_amount)
+                .map(|rounds| rounds * check.work_per_round()),
             measured: None,
             background: None,
             error: None,
             tolerance: check.tolerance(),
             result: Verdict::NotMeasurable,
             reason: Some(reason),
+            numa_node: check.numa_node,
+            flops_per_second: None,
+            bytes_per_second: None,
+            idle_watts: None,
+            loaded_watts: None,
+            limit_watts: None,
         }
+    }
+
+    /// Adds the speed of a run. Jobs get none, since each has only part of a CPU.
+    pub fn with_rate(mut self, check: &Check, run: Run) -> Finding {
+        let rate = (run.rounds * check.work_per_round()) as f64 / run.elapsed.as_secs_f64();
+        match check.work {
+            Work::Flops(_) | Work::Energy(_) => self.flops_per_second = Some(rate),
+            Work::Read | Work::Write => self.bytes_per_second = Some(rate),
+            Work::Instructions(_) | Work::JobFlops(_) | Work::JobRead => {}
+        }
+        self
     }
 
     /// The finding for a check whose kernel did `rounds` rounds while the agent counted.
@@ -68,8 +96,13 @@ impl Finding {
             let why =
                 "it counts too much without the kernel: the machine is busy, or the event wrong";
             (Verdict::NotMeasurable, Some(why))
+        } else if check.runs_as_job() && observed.miscounted > expected * tolerance {
+            (Verdict::Failed, Some("the other cgroup is billed for it"))
         } else if observed.miscounted > expected * MAX_MISCOUNTED_SHARE {
-            (Verdict::Failed, Some("the work is counted under another precision or direction"))
+            (
+                Verdict::Failed,
+                Some("the work is counted under another precision, direction or socket"),
+            )
         } else if error.abs() <= tolerance {
             (Verdict::Passed, None)
         } else {

@@ -1,6 +1,7 @@
-//! What the agent's snapshots say about one check. This is the only part of `verify` that reads them.
+//! What the agent's snapshots say about one check.
 
 use super::checks::{Check, Role};
+use crate::model::quantity::Quantity;
 use crate::model::{Family, Sample, Snapshot, Value};
 
 /// How much a check's series grew while its kernel ran.
@@ -24,15 +25,15 @@ pub struct Snapshots<'a> {
 }
 
 /// How much some series grew while the kernel ran, and how much of that is background.
-struct Growth {
-    total: f64,
-    background: f64,
+pub struct Growth {
+    pub total: f64,
+    pub background: f64,
 }
 
 impl Snapshots<'_> {
     /// Returns `None` if the series that must count the work are absent from any of the snapshots.
     pub fn observe(&self, check: &Check) -> Option<Observation> {
-        let counted = self.growth(check, Role::MustCount)?;
+        let counted = self.counted_growth(check)?;
         let miscounted = match self.growth(check, Role::MustNotCount) {
             Some(growth) => growth.total - growth.background,
             None => 0.0,
@@ -43,6 +44,35 @@ impl Snapshots<'_> {
             miscounted,
             multiplexed: scaled_seconds(self.after, check) > scaled_seconds(self.before, check),
         })
+    }
+
+    /// What the workload `own` was billed for `rounds` rounds, and how much of that kind of work
+    /// `other` was billed for. Returns `None` if neither has a series for it.
+    pub fn observe_job(
+        &self,
+        check: &Check,
+        rounds: u64,
+        own: &str,
+        other: &str,
+    ) -> Option<Observation> {
+        let node = self.observe(check)?;
+        let (counted, miscounted) = (self.bill_growth(check, own), self.bill_growth(check, other));
+        counted.or(miscounted)?;
+        let counted = counted.unwrap_or(0.0);
+        // A job gets an unknown part of the node's background, so up to all of that is excused.
+        let excess = counted - (rounds * check.work_per_round()) as f64;
+        let background = excess.min(node.background).max(0.0);
+        Some(Observation { counted, background, miscounted: miscounted.unwrap_or(0.0), ..node })
+    }
+
+    fn bill_growth(&self, check: &Check, workload: &str) -> Option<f64> {
+        let before = bill(self.before, check, workload).unwrap_or(0.0);
+        Some(bill(self.after, check, workload)? - before)
+    }
+
+    /// The growth of the series that must count the check's work.
+    pub fn counted_growth(&self, check: &Check) -> Option<Growth> {
+        self.growth(check, Role::MustCount)
     }
 
     fn growth(&self, check: &Check, role: Role) -> Option<Growth> {
@@ -77,7 +107,20 @@ pub fn why_uncounted(snapshot: &Snapshot, check: &Check) -> String {
     format!("the agent does not count it ({reason})")
 }
 
-/// The sum of the series that have `role` in a check. `None` unless its own socket has one of them.
+/// A workload's total of the check's kind of work, if it has one.
+fn bill(snapshot: &Snapshot, check: &Check, workload: &str) -> Option<f64> {
+    let mut sum = None;
+    for sample in snapshot.samples(Quantity::of(check.family())?.workload) {
+        let is_same_kind = check.role_by_kind(&sample.series) == Some(Role::MustCount);
+        if is_same_kind && sample.series.label("workload") == Some(workload) {
+            *sum.get_or_insert(0.0) += counter_value(sample);
+        }
+    }
+    sum
+}
+
+/// The sum of the series that have `role` in a check. For those that must count, it is `None` unless
+/// the check's own socket has one of them.
 fn total(snapshot: &Snapshot, check: &Check, role: Role) -> Option<f64> {
     let socket = check.cpu.socket.to_string();
     let mut sum = 0.0;
@@ -88,7 +131,7 @@ fn total(snapshot: &Snapshot, check: &Check, role: Role) -> Option<f64> {
             has_own_socket |= sample.series.label("socket") == Some(&socket);
         }
     }
-    has_own_socket.then_some(sum)
+    (has_own_socket || role == Role::MustNotCount).then_some(sum)
 }
 
 /// The time for which the check's measurement has been scaled up from multiplexing.

@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Error, Result};
-use rustix::thread::{CpuSet, sched_setaffinity};
+use anyhow::Result;
 
 use super::buffer;
 use super::checks::{Check, Work};
+use super::energy::{self, Power};
+use super::jobs::{Job, JobKernel, Launcher};
 use super::judge::{Finding, Verdict};
+use super::kernel::{Kernel, Run, pin_to};
 use super::observation::{Snapshots, is_counted, why_uncounted};
 use crate::agent::Agent;
 use crate::model::Snapshot;
-use crate::os::kernels::{Arithmetic, Buffer, ROUNDS};
+use crate::model::measurement::MEMORY_IO;
+use crate::os::kernels::{Buffer, LINE_BYTES};
+use crate::os::numa::bind_memory;
 use crate::os::platform::Platform;
 
 /// Another program's burst spoils one attempt, while a wrong profile spoils them all.
@@ -32,123 +36,175 @@ impl Effort {
         Effort { duration: Duration::from_millis(400), min_buffer_bytes: 1 << 30 };
 }
 
-/// A callback that gets a check with 0 as it begins, and then with the rounds of each batch done.
+/// A callback that gets a check with 0 as it begins, and then with the rounds of each run that this
+/// process does itself.
 pub type Progress<'a> = dyn FnMut(&Check, u64) + Send + 'a;
 
-/// A check's kernel, with the memory that it needs.
-enum Kernel {
-    Arithmetic(Arithmetic),
-    Read(Buffer),
-    Write(Buffer),
+/// What the checks run on.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub platform: &'a Platform,
+    pub launcher: &'a dyn Launcher,
+    pub effort: Effort,
 }
 
-impl Kernel {
-    /// Runs the kernel once, and returns the rounds that it did. A wrong result is an error.
-    fn run_batch(&mut self) -> Result<u64> {
-        match self {
-            Kernel::Arithmetic(kernel) => {
-                kernel.run().map_err(Error::msg)?;
-                Ok(ROUNDS)
-            }
-            Kernel::Read(buffer) => buffer.read().map_err(Error::msg),
-            Kernel::Write(buffer) => Ok(buffer.write()),
-        }
-    }
+/// What does a check's work.
+enum Load {
+    Kernel(Kernel),
+    /// The widest kernel, on every CPU of the socket.
+    WholeSocket,
+    /// The job whose bill is checked, and the unlike one that shares its CPU.
+    Jobs {
+        own: NamedJob,
+        other: NamedJob,
+    },
+}
+
+struct NamedJob {
+    workload: String,
+    job: Box<dyn Job>,
 }
 
 /// Runs checks, one after another, under one agent.
 pub struct Runner<'a, 'p> {
     agent: &'a Agent,
-    platform: &'a Platform,
-    effort: Effort,
+    setup: Setup<'a>,
     progress: &'a mut Progress<'p>,
     latest: Arc<Snapshot>,
 }
 
 impl<'a, 'p> Runner<'a, 'p> {
-    pub fn new(
-        agent: &'a Agent,
-        platform: &'a Platform,
-        effort: Effort,
-        progress: &'a mut Progress<'p>,
-    ) -> Self {
-        Runner { agent, platform, effort, progress, latest: agent.snapshot() }
+    pub fn new(agent: &'a Agent, setup: Setup<'a>, progress: &'a mut Progress<'p>) -> Self {
+        Runner { agent, setup, progress, latest: agent.snapshot() }
     }
 
-    /// Runs a check, and leaves the calling thread pinned to the check's CPU.
+    /// Runs a check, and leaves the calling thread on the check's CPU and NUMA node.
     pub fn run(&mut self, check: &Check) -> Result<Finding> {
         (self.progress)(check, 0);
-        let mut kernel = match self.prepare(check) {
-            Ok(kernel) => kernel,
+        let mut load = match self.prepare(check) {
+            Ok(load) => load,
             Err(reason) => return Ok(Finding::not_measurable(check, None, reason)),
         };
-        if !is_counted(&self.latest, check) {
-            // One batch takes milliseconds, and its result still checks the kernel itself.
-            let rounds = kernel.run_batch()?;
+        if let Load::Kernel(kernel) = &mut load
+            && !is_counted(&self.latest, check)
+        {
+            // A short run still shows the kernel's speed, and its result checks the kernel itself.
+            let run = kernel.run_for(self.setup.effort.duration / 10)?;
             let reason = why_uncounted(&self.latest, check);
-            return Ok(Finding::not_measurable(check, Some(rounds), reason));
+            return Ok(
+                Finding::not_measurable(check, Some(run.rounds), reason).with_rate(check, run)
+            );
         }
 
-        let mut finding = self.attempt(check, &mut kernel)?;
+        let mut finding = self.attempt(check, &mut load)?;
         for _ in 1..ATTEMPTS {
             if finding.result == Verdict::Passed {
                 break;
             }
-            finding = self.attempt(check, &mut kernel)?;
+            finding = self.attempt(check, &mut load)?;
         }
         Ok(finding)
     }
 
-    /// Moves to the check's CPU and sets up its kernel, or says why the kernel cannot run.
-    fn prepare(&self, check: &Check) -> Result<Kernel, String> {
-        self.pin_to_cpu_of(check)?;
+    /// Moves to the check's CPU and sets up its work, or says why that cannot run.
+    fn prepare(&self, check: &Check) -> Result<Load, String> {
+        self.move_to_place_of(check)?;
         match check.work {
-            Work::Instructions(kernel) | Work::Flops(kernel) => Ok(Kernel::Arithmetic(kernel)),
-            Work::Read => Ok(Kernel::Read(self.buffer_for(check)?)),
-            Work::Write => Ok(Kernel::Write(self.buffer_for(check)?)),
+            Work::Instructions(kernel) | Work::Flops(kernel) => {
+                Ok(Load::Kernel(Kernel::Arithmetic(kernel)))
+            }
+            Work::Read => Ok(Load::Kernel(Kernel::Read(self.buffer_for(check)?))),
+            Work::Write => Ok(Load::Kernel(Kernel::Write(self.buffer_for(check)?))),
+            _ if !is_counted(&self.latest, check) => Err(why_uncounted(&self.latest, check)),
+            Work::Energy(_) => Ok(Load::WholeSocket),
+            Work::JobFlops(_) => {
+                let stream =
+                    self.launch(JobKernel::Read { buffer_bytes: self.buffer_bytes(check)? })?;
+                Ok(Load::Jobs { own: self.launch(JobKernel::Arithmetic)?, other: stream })
+            }
+            Work::JobRead => {
+                let stream =
+                    self.launch(JobKernel::Read { buffer_bytes: self.buffer_bytes(check)? })?;
+                Ok(Load::Jobs { own: stream, other: self.launch(JobKernel::Arithmetic)? })
+            }
         }
+    }
+
+    fn launch(&self, kernel: JobKernel) -> Result<NamedJob, String> {
+        let job = self.setup.launcher.launch(kernel).map_err(|cause| format!("{cause:#}"))?;
+        Ok(NamedJob { workload: kernel.cgroup_name(), job })
     }
 
     fn buffer_for(&self, check: &Check) -> Result<Buffer, String> {
-        // Filling a buffer takes seconds, which is wasted if nothing counts the traffic.
-        if !is_counted(&self.latest, check) {
-            return Err(why_uncounted(&self.latest, check));
-        }
-        buffer::allocate(&*self.platform.files, check.cpu.id, self.effort.min_buffer_bytes)
+        Ok(Buffer::new(self.buffer_bytes(check)? / LINE_BYTES))
     }
 
-    fn pin_to_cpu_of(&self, check: &Check) -> Result<(), String> {
-        let cpu = check.cpu.id as usize;
-        if !check.may_run || cpu >= CpuSet::MAX_CPU {
+    fn buffer_bytes(&self, check: &Check) -> Result<u64, String> {
+        let Setup { platform, effort, .. } = self.setup;
+        let is_exact = check.measurement() == MEMORY_IO && is_counted(&self.latest, check);
+        buffer::size(&*platform.files, check, effort.min_buffer_bytes, is_exact)
+    }
+
+    fn move_to_place_of(&self, check: &Check) -> Result<(), String> {
+        let cpu = check.cpu.id;
+        if !check.may_run {
             return Err(format!(
                 "CPU {cpu} and all like it are isolated or closed to this process"
             ));
         }
-        if self.platform.simulated {
+        if self.setup.platform.simulated {
             return Ok(());
         }
-        let mut cpus = CpuSet::new();
-        cpus.set(cpu);
-        sched_setaffinity(None, &cpus).map_err(|error| format!("cannot run on CPU {cpu}: {error}"))
+        pin_to(cpu)?;
+        // A refusal to unbind is harmless, since binding was then refused too.
+        if let Err(cause) = bind_memory(check.numa_node)
+            && let Some(node) = check.numa_node
+        {
+            return Err(format!("cannot take memory from NUMA node {node}: {cause}"));
+        }
+        Ok(())
     }
 
-    fn attempt(&mut self, check: &Check, kernel: &mut Kernel) -> Result<Finding> {
+    fn attempt(&mut self, check: &Check, load: &mut Load) -> Result<Finding> {
         let baseline = self.next_snapshot();
         let before = self.next_snapshot();
-        let started = Instant::now();
-        let mut rounds = 0;
-        while rounds == 0 || started.elapsed() < self.effort.duration {
-            let batch_rounds = kernel.run_batch()?;
-            rounds += batch_rounds;
-            (self.progress)(check, batch_rounds);
-        }
+        let run = self.run_load(check, load)?;
         let after = self.next_snapshot();
 
         let snapshots = Snapshots { baseline: &baseline, before: &before, after: &after };
-        Ok(match snapshots.observe(check) {
-            Some(observation) => Finding::judge(check, rounds, observation),
-            None => Finding::not_measurable(check, Some(rounds), why_uncounted(&after, check)),
-        })
+        let rounds = run.rounds;
+        let finding = match load {
+            Load::Kernel(_) => {
+                snapshots.observe(check).map(|seen| Finding::judge(check, rounds, seen))
+            }
+            Load::WholeSocket => {
+                Power::observe(&snapshots, check).map(|seen| seen.judge(check, rounds))
+            }
+            Load::Jobs { own, other } => {
+                let seen = snapshots.observe_job(check, rounds, &own.workload, &other.workload);
+                seen.map(|seen| Finding::judge(check, rounds, seen))
+            }
+        };
+        let finding = finding.unwrap_or_else(|| {
+            Finding::not_measurable(check, Some(rounds), why_uncounted(&after, check))
+        });
+        Ok(finding.with_rate(check, run))
+    }
+
+    fn run_load(&mut self, check: &Check, load: &mut Load) -> Result<Run> {
+        let Setup { platform, effort: Effort { duration, .. }, .. } = self.setup;
+        let run = match load {
+            Load::Kernel(kernel) => kernel.run_for(duration)?,
+            Load::WholeSocket => energy::load(&check.load_cpus, !platform.simulated, duration)?,
+            Load::Jobs { own, other } => {
+                own.job.begin(duration)?;
+                other.job.begin(duration)?;
+                other.job.finish()?;
+                return Ok(Run { rounds: own.job.finish()?, elapsed: duration });
+            }
+        };
+        (self.progress)(check, run.rounds);
+        Ok(run)
     }
 
     /// Waits for a new snapshot. The agent reuses each for 100 ms, which is therefore also the time

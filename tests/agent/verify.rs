@@ -19,6 +19,8 @@ pub fn verify_without_pmus(sysfs: &TempDir) -> Command {
     fs::write(cpus.join(format!("cpu{cpu}/topology/physical_package_id")), "0").unwrap();
     let mut command = command();
     command.arg("verify").arg("--path.sysfs").arg(sysfs.path());
+    // The default state folder may be that of a real agent, which would be paused.
+    command.env("HWC_STATE_DIR", sysfs.path().join("state"));
     command
 }
 
@@ -32,6 +34,7 @@ fn a_machine_without_counters_does_not_pass() {
         let row = table.lines().find(|line| line.contains(kernel)).unwrap();
         assert!(row.contains("not measurable here"), "{row}");
     }
+    assert!(table.contains(" GFLOP/s\n") && table.contains(" GB/s\n"), "{table}");
     assert!(!table.contains("passed"), "{table}");
     assert!(String::from_utf8(output.stderr).unwrap().contains("[1/"));
 }

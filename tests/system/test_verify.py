@@ -21,12 +21,12 @@ def test_a_wrong_profile_does_not_pass(binary, tmp_path):
     }
     (tmp_path / "wrong.yaml").write_text(yaml.safe_dump(profile))
 
-    command = [binary, "verify", "--path.profiles", tmp_path]
+    command = [binary, "verify", "--path.profiles", tmp_path, "--state-dir", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     assert done.returncode == 3, done.stdout + done.stderr
     for kernel in ("streaming read", "streaming write"):
         row = next(line for line in done.stdout.splitlines() if kernel in line)
-        expected, measured, _, _, result = row.split()[4:]
+        expected, measured, _, _, result = row.split()[-5:]
         assert int(expected) >= 1 << 30
         assert abs(int(measured)) < int(expected) / 2
         assert result == "FAILED"

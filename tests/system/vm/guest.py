@@ -19,6 +19,11 @@ KERNEL_ARGUMENTS = [
     # The module brings its own PMU of this name.
     "initcall_blacklist=msr_init",
 ]
+NUMA_MEMORY = [
+    *["-m", "6G", "-object", "memory-backend-ram,id=first,size=3G"],
+    *["-object", "memory-backend-ram,id=second,size=3G"],
+    *["-numa", "node,cpus=0-1,memdev=first", "-numa", "node,cpus=2-3,memdev=second"],
+]
 END = b"\n<exit status>"
 
 
@@ -43,6 +48,7 @@ class Guest:
     programs:      more of this machine's programs, with their libraries
     files:         more files by their path in the guest, as a file here or as text
     share_host:    this machine's root is at /host, read-only
+    numa:          each of two sockets is a NUMA node, with room for the streams of `verify`
     """
 
     def __init__(
@@ -57,10 +63,12 @@ class Guest:
         programs: Sequence[str] = (),
         files: Mapping[str, Path | str] | None = None,
         share_host: bool = False,
+        numa: bool = False,
         kernel_arguments: str = "",
     ) -> None:
         self.machine = machine.load(name, changes)
         self.folder = folder
+        self._memory = NUMA_MEMORY if numa else ["-m", "1024"]
         self.spawned: set[int] = set()
         self._pack(binary, programs, files or {})
         self._port, theirs = socket.socketpair()
@@ -120,7 +128,7 @@ class Guest:
             *["setpriv", "--pdeathsig=KILL", str(root / "usr/bin/qemu-system-x86_64")],
             *["-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios"],
             # With several threads, emulation sometimes crashes as the kernel patches its code.
-            *["-accel", "tcg,thread=single", "-m", "1024", *_cpu_options(self.machine)],
+            *["-accel", "tcg,thread=single", *self._memory, *_cpu_options(self.machine)],
             *["-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio"],
             *["-kernel", str(next(build.kernel().glob("boot/vmlinuz-*")))],
             *["-initrd", str(self.folder / "initramfs"), "-append", f"{arguments} {more}"],
