@@ -152,7 +152,8 @@ impl Followed {
     /// Adds the CPU time that its cgroup has gained since the last call.
     pub fn read_cgroup_seconds(&mut self, cgroups: &Cgroups) {
         let Some(now) = self.read_folders(|path| cgroups.cpu_seconds(path)) else { return };
-        let before = self.last_cgroup_seconds.replace(now).unwrap_or(now);
+        // A first reading says nothing of the time before it, which must not pass for counted.
+        let Some(before) = self.last_cgroup_seconds.replace(now) else { return };
         *self.workload.cgroup_seconds.get_or_insert(0.0) += (now - before).max(0.0);
     }
 
