@@ -15,7 +15,6 @@ pmus:
       frontend bound: {config: 0x019c}
       backend bound: {config: 0x02a4}
       last-level requests: {config: 0x4f2e, rate: 2e7}
-      last-level misses: {config: 0x412e, follows: fills, rate: 1e7}
   uncore_imc_free_running: null
 expect:
   cycles: # 8 × 3 + 12 × 2

@@ -26,6 +26,7 @@ pmus:
       cycles: {config: 0x3c, generic: 0, fixed: true, rate: 2e9}
       instructions: {config: 0xc0, generic: 1, fixed: true, follows: compute, rate: 2.5e9}
       branch misses: {config: 0xc5, rate: 4e6}
+      last-level misses: {config: 0x412e, follows: fills, rate: 1e7}
       retiring: {config: 0xc2, rate: 3e9}
       bad speculation: {config: 0x73, rate: 1e9}
       frontend bound: {config: 0x71, rate: 2e9}

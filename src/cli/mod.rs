@@ -14,6 +14,8 @@ mod pause;
 mod probe;
 mod run;
 mod top;
+#[cfg(test)]
+mod truth_tests;
 mod verify;
 mod web_flags;
 

@@ -63,6 +63,9 @@ pub struct Place {
     pub l3: u32,
     pub die: u32,
     pub socket: u32,
+    /// It is a small core of a hybrid CPU.
+    #[cfg(test)]
+    pub is_small: bool,
 }
 
 impl Place {
@@ -89,7 +92,7 @@ impl Topology {
     }
 
     /// The number of CPUs on large cores, which is also the first CPU on a small one.
-    pub fn large_core_cpus(&self) -> u64 {
+    fn large_core_cpus(&self) -> u64 {
         u64::from(self.sockets) * u64::from(self.cores) * u64::from(self.threads)
     }
 
@@ -109,6 +112,8 @@ impl Topology {
             l3: large_core * u32::from(self.l3s) / cores_per_socket,
             die: large_core * u32::from(self.dies) / cores_per_socket,
             socket: large_core / cores_per_socket,
+            #[cfg(test)]
+            is_small: core >= large_cores,
         }
     }
 }

@@ -9,9 +9,10 @@ use anyhow::Result;
 use super::activity::{Rate, Work};
 pub use super::machine::built_in_names;
 use super::machine::{Machine, for_socket};
+use super::schedule::Workload;
 pub use super::topology::Place;
 use super::topology::{Scope, members};
-use super::unit::COUNTS_PER_JOULE;
+use super::unit::{COUNTS_PER_JOULE, Unit};
 use super::world::{Meter, Slice, World};
 use crate::config::Config;
 use crate::os::clock::Clock;
@@ -48,6 +49,7 @@ struct CpuRates {
     cycles: f64,
     instructions: f64,
     flops: f64,
+    fills: f64,
     bytes: f64,
     /// The CPU's equal part of its socket's power.
     package: Watts,
@@ -78,6 +80,8 @@ struct Socket {
 /// Everything that happened between two times.
 pub struct Interval {
     pub seconds: f64,
+    /// The ids of the jobs that existed at any moment, each with the CPUs in its cpuset.
+    pub jobs: BTreeMap<u64, Vec<u32>>,
     /// What ran on each CPU, by CPU number. Idle time has no entry.
     pub cpus: Vec<Vec<Usage>>,
     /// By core number. They are zero unless the machine meters each core.
@@ -99,7 +103,7 @@ pub struct Usage {
     pub cycles: f64,
     pub instructions: f64,
     pub flops: f64,
-    /// The cache lines that it fetched, in seconds at the full rate.
+    /// The cache lines that it fetched.
     pub fills: f64,
     pub bytes: f64,
     /// The power that its work added, and the idle power of the core while it kept that awake.
@@ -119,11 +123,15 @@ impl Truth {
             let socket_cpus = socket_members[&place.socket].len() as f64;
             let package = energy_rate(machine, &world, place, "package");
             let dram = energy_rate(machine, &world, place, "dram");
-            let is_small = u64::from(place.cpu) >= machine.topology.large_core_cpus();
             cpus.push(CpuRates {
                 cycles: generic_rate(&world, place, GENERIC_CYCLES),
                 instructions: generic_rate(&world, place, GENERIC_INSTRUCTIONS),
-                flops: if is_small { machine.truth.small_core_flops } else { machine.truth.flops },
+                flops: if place.is_small {
+                    machine.truth.small_core_flops
+                } else {
+                    machine.truth.flops
+                },
+                fills: fill_rate(&world, place),
                 bytes: for_socket(&machine.truth.memory_bytes, place.socket) / socket_cpus,
                 package: Watts::part_of(package, socket_cpus),
                 dram: Watts::part_of(dram, socket_cpus),
@@ -143,6 +151,11 @@ impl Truth {
         self.world.now()
     }
 
+    /// The first moment after `time` at which a job starts or ends.
+    pub fn next_change(&self, time: f64) -> f64 {
+        self.world.schedule.next_change(time)
+    }
+
     /// By CPU number.
     pub fn places(&self) -> &[Place] {
         &self.world.places
@@ -151,14 +164,21 @@ impl Truth {
     /// What happened between two times.
     pub fn between(&self, from: f64, to: f64) -> Interval {
         let world = &self.world;
-        let job_ids = self.job_ids(from, to);
         let mut interval = Interval {
             seconds: to - from,
+            jobs: BTreeMap::new(),
             cpus: Vec::new(),
             core_joules: Vec::new(),
             package_joules: Vec::new(),
             dram_joules: Vec::new(),
         };
+        let mut job_ids = BTreeMap::new();
+        for job in self.workloads(from, to) {
+            job_ids.insert(job.cgroup, job.number);
+            interval
+                .jobs
+                .insert(job.number, job.cpuset.unwrap_or_default().iter().copied().collect());
+        }
         for (place, rates) in world.places.iter().zip(&self.cpus) {
             let mut usages = Vec::new();
             for slice in world.slices(place, from, to) {
@@ -180,17 +200,15 @@ impl Truth {
         interval
     }
 
-    /// The ids of the jobs that exist at any moment between two times, by cgroup.
-    fn job_ids(&self, from: f64, to: f64) -> BTreeMap<u64, u64> {
-        let mut ids = BTreeMap::new();
+    /// The workloads that exist at any moment between two times. Some are listed several times.
+    fn workloads(&self, from: f64, to: f64) -> Vec<Workload> {
+        let mut workloads = Vec::new();
         let mut time = from;
         while time < to {
-            for workload in self.world.schedule.workloads(time) {
-                ids.insert(workload.cgroup, workload.number);
-            }
+            workloads.extend(self.world.schedule.workloads(time));
             time = self.world.schedule.next_change(time);
         }
-        ids
+        workloads
     }
 
     /// Gives a core's users its dynamic energy by what each would draw alone, and its idle energy
@@ -226,7 +244,7 @@ impl CpuRates {
             cycles: self.cycles * slice.seconds,
             instructions: self.instructions * slice.loaded_seconds(Work::Compute),
             flops: self.flops * slice.loaded_seconds(Work::Compute),
-            fills: slice.loaded_seconds(Work::Fills),
+            fills: self.fills * slice.loaded_seconds(Work::Fills),
             bytes: self.bytes * slice.loaded_seconds(Work::Memory),
             package_joules: 0.0,
             dram_joules: self.dram.dynamic * slice.loaded_seconds(Work::Memory),
@@ -259,8 +277,19 @@ fn cores(world: &World) -> Vec<Core> {
 
 /// The full rate of a generic event on one CPU, or zero on a machine without core counters.
 fn generic_rate(world: &World, place: &Place, number: u64) -> f64 {
-    let unit = world.units.iter().find(|unit| unit.is_core() && unit.counts_on(place));
-    unit.map_or(0.0, |unit| unit.rate(unit.find_generic(number), place.socket).full)
+    let Some(unit) = core_unit(world, place) else { return 0.0 };
+    unit.rate(unit.find_generic(number), place.socket).full
+}
+
+/// The full rate of a CPU's event for fills, or zero if it has none.
+fn fill_rate(world: &World, place: &Place) -> f64 {
+    let Some(unit) = core_unit(world, place) else { return 0.0 };
+    let event = unit.pmu.events.values().position(|event| event.follows == Some(Work::Fills));
+    unit.rate(event, place.socket).full
+}
+
+fn core_unit<'a>(world: &'a World, place: &Place) -> Option<&'a Unit> {
+    world.units.iter().find(|unit| unit.is_core() && unit.counts_on(place))
 }
 
 /// The watts of a socket's `package` or `dram`, from the `power` PMU or else from powercap. They

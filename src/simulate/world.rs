@@ -104,7 +104,9 @@ impl World {
 
     /// A meter that sees the core, L3, socket or other domain in which `place` lies.
     pub fn meter(&self, rate: Rate, place: &Place, scope: Scope) -> Meter {
-        let cpus = self.cpus_beside(place, scope);
+        // Where a kernel lists an energy meter for each die, they all read the whole package.
+        let reads_package = scope == Scope::Die && rate.follows == Work::Power;
+        let cpus = self.cpus_beside(place, if reads_package { Scope::Socket } else { scope });
         let mut levels = Vec::new();
         for phase in &self.phases {
             let total: f64 = cpus.iter().map(|cpu| phase.cpus[*cpu].level(rate.follows)).sum();

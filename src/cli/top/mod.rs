@@ -1,10 +1,10 @@
 //! `top`: bandwidth, power, FLOPs and the busiest workloads, in a terminal.
 
-mod figures;
+pub(super) mod figures;
 mod graphs;
 mod live;
 mod rates;
-mod reading;
+pub(super) mod reading;
 mod screen;
 #[cfg(test)]
 mod tests;
