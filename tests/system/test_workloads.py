@@ -136,7 +136,7 @@ def test_a_user_cannot_bill_another_job(node):
             tools.run(*cgroups.command(forged, *work(0.05)))
     scrape = agent.scrape()
     assert [info.labels["workload"] for info in scrape.series("hwc_workload_info")] == ["1"]
-    assert scrape.sum(CPU_SECONDS, workload="1") is None
+    assert scrape.sum(CPU_SECONDS, workload="1") == 0
 
 
 def test_a_pod_is_named_from_its_log_folder_and_the_name_stays_text(node):
