@@ -27,16 +27,22 @@ FLOPS_PER_SECOND = 20e9
 SPIN = "while :; do :; done"
 
 
-@pytest.fixture(scope="module")
-def guest(binary, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("guest")
-    with Guest("granite-ridge", binary, folder, follow_tasks=True) as guest:
+@contextlib.contextmanager
+def slurm_node(machine, binary, folder):
+    """A guest with the cgroups that systemd and slurmd would have made."""
+    with Guest(machine, binary, folder, follow_tasks=True) as guest:
         # As systemd would, leave nothing but kernel threads in the root cgroup.
         guest.run(f"""
             mkdir -p /sys/fs/cgroup/init.scope {JOBS}
             echo 1 >/sys/fs/cgroup/init.scope/cgroup.procs
             for at in {JOBS}/.. {JOBS}; do echo +cpu +cpuset >$at/cgroup.subtree_control; done
         """)
+        yield guest
+
+
+@pytest.fixture(scope="module")
+def guest(binary, tmp_path_factory):
+    with slurm_node("granite-ridge", binary, tmp_path_factory.mktemp("guest")) as guest:
         yield guest
 
 
@@ -78,6 +84,29 @@ class Window:
 def record(guest, number):
     line = harness.wait_for("its record", lambda: guest.run(f"hwc-exporter jobs --json {number}"))
     return json.loads(line)
+
+
+def finished_record(guest, number):
+    harness.wait_for("the job to end", lambda: record(guest, number)["end"])
+    return record(guest, number)
+
+
+def kernel_cpu_seconds(guest, cgroup):
+    """The kernel's own account of a cgroup's CPU time, which no counter affects."""
+    return int(guest.run(f"cat {cgroup}/cpu.stat").split()[1]) / 1e6
+
+
+def stop_processes(guest, cgroup):
+    """Ends a job's work but keeps its cgroup, and returns the CPU seconds that it used."""
+    guest.run(f"""
+        echo 1 >{cgroup}/cgroup.kill
+        while grep -q . {cgroup}/cgroup.procs; do sleep 0.1; done
+    """)
+    return kernel_cpu_seconds(guest, cgroup)
+
+
+def one_cpu_of_each_core(guest):
+    return sorted({place["core"] for place in guest.places})
 
 
 def test_two_jobs_share_one_cpu_three_to_one(guest):
@@ -167,11 +196,11 @@ def test_lost_samples_are_unattributed_and_never_the_next_jobs(guest):
             agent.signal("CONT")
             guest.run(f"echo 0 >{JOBS}/job_10/cgroup.procs; sleep 0.1")
             after = agent.scrape()
-            used = {n: guest.run(f"cat {JOBS}/job_{n}/cpu.stat") for n in ("8", "9", "10")}
+            used = {n: kernel_cpu_seconds(guest, f"{JOBS}/job_{n}") for n in ("8", "9", "10")}
         lost = after.sum(FLOPS, kind="unattributed") - (before.sum(FLOPS, kind="unattributed") or 0)
         assert lost > after.sum(FLOPS, workload="9")
-        for number, stat in used.items():
-            most = int(stat.split()[1]) / 1e6 * 1.05 + 0.1
+        for number, seconds in used.items():
+            most = seconds * 1.05 + 0.1
             assert after.sum(FLOPS, workload=number) < FLOPS_PER_SECOND * most
         assert record(guest, 9)["measured_fraction"]["flops"] < 0.95
 
@@ -185,3 +214,85 @@ def test_multiplexing_by_another_program_shows_in_coverage_and_the_record(guest)
         assert window.sum("hwc_coverage_seconds_total", measurement="flops", state="scaled") > 0.5
         window.check_sums()
         assert record(guest, 11)["measured_fraction"]["flops"] < 0.8
+
+
+@pytest.mark.parametrize(("number", "method"), [(12, "core_energy"), (13, "cycles")])
+def test_one_thread_on_every_core_pays_for_the_package(guest, number, method):
+    cpus = one_cpu_of_each_core(guest)
+    assert 2 * len(cpus) == len(guest.places)
+    threads = "".join(f"taskset -c {cpu} sh -c '{SPIN}' & " for cpu in cpus) + "wait"
+    config = "measurements: {disable: [core_energy]}" if method == "cycles" else None
+    with guest.start_agent("--workloads", "slurm", config=config) as agent:
+        with job(guest, number, threads, cpus=",".join(map(str, cpus))):
+            window = Window(agent, 10)
+        bill = finished_record(guest, number)
+    joules = window.sum("hwc_energy_joules_total")
+    watts = joules / window.sum("hwc_coverage_seconds_total", measurement="package_energy")
+    in_series = window.sum(JOULES, workload=str(number), method=method) / joules
+    in_ledger = bill["energy_joules"] / (watts * bill["cpu_seconds"] / len(cpus))
+    print(f"it pays {in_series:.3f} of the package in the series, {in_ledger:.3f} in the ledger")
+    # The rest is the scrapes' own work, which emulation makes slow.
+    assert 0.9 < in_series <= 1
+    assert 0.9 < in_ledger < 1.05
+
+
+def test_a_job_that_pins_every_counter_pays_its_time_and_energy(guest):
+    pinner_cpu, neighbour_cpu = one_cpu_of_each_core(guest)
+    with guest.start_agent("--workloads", "slurm") as agent:
+        # It joins its job with the counters in hand and leaves with them, so that no part of the
+        # job can be counted. The watchdog has the sixth counter.
+        pinner_cgroup = f"{JOBS}/job_14"
+        process = guest.spawn(f"exec taskset -c {pinner_cpu} occupy 5 self", "/tmp/occupy")
+        harness.wait_for("its counters", lambda: "holding" in guest.run("cat /tmp/occupy"))
+        with job(guest, 15, cpus=neighbour_cpu) as neighbour_cgroup:
+            guest.run(f"""
+                kill -STOP {process}; mkdir {pinner_cgroup}
+                echo {process} >{pinner_cgroup}/cgroup.procs; kill -CONT {process}
+            """)
+            window = Window(agent, 8)
+            guest.run(f"""
+                kill -STOP {process}; sleep 0.1; cat {pinner_cgroup}/cpu.stat >/tmp/cpu.stat
+                echo {process} >/sys/fs/cgroup/init.scope/cgroup.procs; rmdir {pinner_cgroup}
+            """)
+            guest.end(process)
+            pinner_seconds = kernel_cpu_seconds(guest, "/tmp")
+            neighbour_seconds = stop_processes(guest, neighbour_cgroup)
+        pinner, neighbour = finished_record(guest, 14), finished_record(guest, 15)
+    print(f"the kernel gives {pinner_seconds} s to {pinner}, {neighbour_seconds} s to {neighbour}")
+
+    assert pinner["cpu_seconds"] == pytest.approx(pinner_seconds, rel=0.03)
+    assert pinner["flops"] is None
+    assert window.after.sum(FLOPS, workload="14") is None
+    assert neighbour["cpu_seconds"] == pytest.approx(neighbour_seconds, rel=0.03)
+    assert neighbour["flops"] == pytest.approx(FLOPS_PER_SECOND * neighbour_seconds, rel=0.03)
+
+    # Both cores are always busy, and a simulated core's energy follows its threads' busy time. So
+    # the two jobs and the agent itself owe the package in proportion to their time.
+    joules = window.sum("hwc_energy_joules_total")
+    busy_seconds = window.sum("hwc_cpu_active_seconds_total")
+    for number in ("14", "15"):
+        paid = window.sum(JOULES, workload=number) / joules
+        owed = window.sum(CPU_SECONDS, workload=number) / busy_seconds
+        print(f"job {number} pays {paid:.3f} of the package for {owed:.3f} of the busy time")
+        assert paid == pytest.approx(owed, rel=0.05), number
+    pinner_watts = pinner["energy_joules"] / pinner_seconds
+    assert pinner_watts == pytest.approx(neighbour["energy_joules"] / neighbour_seconds, rel=0.1)
+
+
+def test_where_the_core_groups_rotate_a_job_gets_its_time_and_flops(binary, tmp_path):
+    flops_per_second = 15.9e9  # of a busy CPU, by the machine's description
+    with slurm_node("cascade-lake", binary, tmp_path) as guest:
+        with guest.start_agent("--workloads", "slurm") as agent:
+            with job(guest, 16) as cgroup:
+                window = Window(agent, 6)
+                seconds = stop_processes(guest, cgroup)
+            bill = finished_record(guest, 16)
+    print(f"the kernel gives {seconds} s to {bill}")
+    assert window.sum("hwc_coverage_seconds_total", measurement="flops", state="scaled") > 1
+    assert bill["cpu_seconds"] == pytest.approx(seconds, rel=0.03)
+    assert bill["flops"] == pytest.approx(flops_per_second * seconds, rel=0.05)
+    assert bill["methods"]["flops"] == ["time_share"]
+    flops = window.sum(FLOPS, workload="16", method="time_share")
+    assert flops / window.sum(CPU_SECONDS, workload="16") == pytest.approx(
+        flops_per_second, rel=0.05
+    )
