@@ -40,6 +40,8 @@ pub struct Usage {
 #[derive(Default)]
 pub struct MeasurementUsage {
     measured: Measured,
+    /// The same coverage, but of its CPU time, so that sleep cannot vouch for work.
+    of_work: Coverage,
     /// Time for which the counts have yet to arrive.
     waiting_seconds: f64,
     /// Whether its work went uncounted when it last ran. Sleep then counts as missed too, or else
@@ -50,6 +52,14 @@ pub struct MeasurementUsage {
     pub is_missing: bool,
     /// The missed time that its series do not have yet.
     pub unexported_missed_seconds: f64,
+}
+
+impl MeasurementUsage {
+    /// Whether it covers enough of both the workload's life and its work.
+    fn is_sufficient(&self) -> bool {
+        let has_worked = self.of_work.total() >= LEAST_BUSY_SECONDS;
+        self.measured.coverage.is_sufficient() && (!has_worked || self.of_work.is_sufficient())
+    }
 }
 
 impl Usage {
@@ -76,10 +86,12 @@ impl Usage {
         usage.methods = record.methods.clone();
         let cpus = record.cpus.as_deref().and_then(|list| list.parse::<CpuList>().ok());
         usage.used_cpus = cpus.unwrap_or_default().into();
+        let busy_seconds = record.total("cpu_seconds").unwrap_or(0.0);
         for (quantity, field) in Quantity::recorded() {
             for component in quantity.components {
                 if let Some(&measured) = record.measurements.get(component.measurement) {
-                    let resumed = MeasurementUsage { measured, ..MeasurementUsage::default() };
+                    let of_work = measured.coverage.stretched_to(busy_seconds);
+                    let resumed = MeasurementUsage { measured, of_work, ..Default::default() };
                     usage.measurements.insert(component.measurement, resumed);
                 }
             }
@@ -174,6 +186,7 @@ impl Usage {
         }
         let coverage = fractions * std::mem::take(&mut usage.waiting_seconds);
         usage.measured.coverage += coverage;
+        usage.of_work += fractions * busy_seconds;
         usage.unexported_missed_seconds += coverage.missed;
         usage.is_missing = !coverage.is_sufficient();
         !usage.is_missing && !std::mem::replace(&mut usage.has_zeros, true)
@@ -252,21 +265,20 @@ impl Usage {
         }
         let mut measurements = self.measurements_of(quantity);
         self.earlier_seconds.contains_key(field.name)
-            || measurements.any(|measured| measured.coverage.is_sufficient())
+            || measurements.any(MeasurementUsage::is_sufficient)
     }
 
-    fn measurements_of(&self, quantity: &Quantity) -> impl Iterator<Item = Measured> {
+    fn measurements_of(&self, quantity: &Quantity) -> impl Iterator<Item = &MeasurementUsage> {
         let components = quantity.components.iter();
-        components
-            .filter_map(|component| Some(self.measurements.get(component.measurement)?.measured))
+        components.filter_map(|component| self.measurements.get(component.measurement))
     }
 
     /// The mean over a total's measurements, so that a dead DRAM meter lowers that of energy.
     fn coverage_of(&self, quantity: &Quantity) -> Coverage {
         let mut sum = Coverage::default();
         let mut count: f64 = 0.0;
-        for measured in self.measurements_of(quantity) {
-            sum += measured.coverage;
+        for usage in self.measurements_of(quantity) {
+            sum += usage.measured.coverage;
             count += 1.0;
         }
         sum * (1.0 / count.max(1.0))

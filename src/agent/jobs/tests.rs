@@ -370,15 +370,16 @@ fn a_gap_lowers_the_fraction_but_not_the_rate_and_hides_the_series_meanwhile() {
 fn a_job_that_is_counted_only_while_it_starts_and_sleeps_has_null_flops() {
     let mut bench = Bench::new(&[""]);
     let job = bench.job(7);
+    bench.run(&[Owner::Agent; 20]);
     bench.refresh(job);
     bench.flop_coverage = Coverage::missed(1.0);
-    bench.run(&[job; 10]);
+    bench.run(&[job; 30]);
     bench.flop_coverage = Coverage::counted(1.0);
     bench.run(&[Owner::Agent; 20]);
     bench.remove("job_7");
     let record = bench.finished().remove(0);
     assert_eq!((record.total("flops"), record.rate("flops")), (None, None));
-    assert_eq!(record.total("cpu_seconds"), Some(11.0));
+    assert_eq!(record.total("cpu_seconds"), Some(31.0));
 }
 
 #[test]
