@@ -16,6 +16,8 @@ mod probe;
 mod reload;
 mod run;
 mod top;
+#[cfg(test)]
+mod truth_tests;
 mod verify;
 mod web_flags;
 

@@ -367,7 +367,8 @@ impl Followed {
     pub fn read_cgroup_seconds(&mut self, cgroups: &Cgroups, clock: &Clock) {
         let Some(now) = self.read_folders(|path| cgroups.cpu_seconds(path)) else { return };
         self.workload.cgroup_read_at = clock.now();
-        let before = self.last_cgroup_seconds.replace(now).unwrap_or(now);
+        // A first reading says nothing of the time before it, which must not pass for counted.
+        let Some(before) = self.last_cgroup_seconds.replace(now) else { return };
         *self.workload.cgroup_seconds.get_or_insert(0.0) += (now - before).max(0.0);
     }
 
