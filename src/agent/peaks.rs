@@ -9,11 +9,13 @@ use crate::sources::Gauge;
 /// Joins the machine's ratings with the gauges that say how many cores and channels it has.
 pub fn node_peaks(host: &Host, ratings: &Ratings, gauges: &[Gauge]) -> NodePeaks {
     let per_cycle = sum_over_sockets(host, gauges, Family::PeakFlops, ("precision", "fp64"));
+    let channels = sum_over_sockets(host, gauges, Family::MemoryChannels, ("state", "active"));
     NodePeaks {
         node_peak_flops_per_second: per_cycle
             .zip(ratings.highest_hertz)
             .map(|(flops, hertz)| flops * hertz),
-        node_peak_memory_bytes_per_second: ratings.memory_bandwidth(0.0),
+        node_peak_memory_bytes_per_second: channels
+            .and_then(|count| ratings.memory_bandwidth(count)),
     }
 }
 

@@ -18,7 +18,8 @@ const FIRST_COLUMNS: &[&str] = &[
     "measured_fraction.energy_joules", "partial", "simulated", "record_id",
     "scaled_fraction.cpu_seconds", "scaled_fraction.flops", "scaled_fraction.memory_bytes",
     "scaled_fraction.energy_joules", "exit_state", "exit_code", "exit_signal", "peak_ram_bytes",
-    "requested_ram_bytes",
+    "requested_ram_bytes", "allocated_cpus", "used_cpus", "mean_clock_hertz", "scalar_flops",
+    "scalar_flops_fraction", "node_peak_flops_per_second", "node_peak_memory_bytes_per_second",
 ];
 
 /// The first columns, and then those of the quantity table that they lack, in the table's order.

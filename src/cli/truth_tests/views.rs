@@ -24,7 +24,7 @@ pub struct Shown {
 pub const SHOWN: [Shown; 4] = [
     Shown { field: "cpu_seconds", heading: "CPU s", title: "CPU", unit: 1.0 },
     Shown { field: "flops", heading: "GFLOP/s", title: "FLOPs", unit: 1e9 },
-    Shown { field: "memory_bytes", heading: "GB/s", title: "Memory", unit: 1e9 },
+    Shown { field: "memory_bytes", heading: "GB/s", title: "DRAM traffic", unit: 1e9 },
     Shown { field: "energy_joules", heading: "WATTS", title: "Energy", unit: 1.0 },
 ];
 
