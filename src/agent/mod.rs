@@ -133,9 +133,9 @@ impl Agent {
         if config.workloads.kinds.is_empty() || self.engine.lock().jobs.is_some() {
             return Ok(());
         }
-        let mut jobs = JobAccounting::open(config, platform)?;
+        let jobs = JobAccounting::open(config, platform)?;
         let agent = Arc::downgrade(self);
-        jobs.start_threads(config, move || {
+        jobs.start_threads(move || {
             if let Some(agent) = agent.upgrade() {
                 agent.refresh();
             }

@@ -121,6 +121,11 @@ impl Search<'_> {
         if contents.dropped.records > 0 {
             omit(dropped_records(contents.dropped));
         }
+        if contents.checkpointed_only > 0 {
+            let count = contents.checkpointed_only;
+            let message = format!("{count} workloads have ended, but are stored only as running");
+            omit(Omission::at_any_time(message));
+        }
         for line in contents.running.iter().chain(&contents.finished) {
             if let Ok(Some(record)) = lines::parse::<Record>(line) {
                 self.add(&record, Place::InMemory(Box::new(record.clone())));

@@ -28,11 +28,16 @@ struct Header {
     dropped: Dropped,
     /// How many of the lines are finished records. The rest are entries of a checkpoint.
     finished: usize,
+    /// How many finished records found no room, but are in the checkpoint as running.
+    #[serde(default)]
+    checkpointed_only: usize,
 }
 
 /// What a reserve holds.
 pub struct Contents {
     pub dropped: Dropped,
+    /// How many workloads have finished, although the disk has them only as running.
+    pub checkpointed_only: usize,
     /// The lines of finished records. One that a power cut has taken is empty.
     pub finished: Vec<Vec<u8>>,
     /// The lines of the checkpoint that could not be written.
@@ -47,6 +52,9 @@ pub fn read(path: &Path) -> io::Result<Option<Contents>> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(cause) => return Err(cause),
     };
+    if bytes.is_empty() {
+        return Err(io::Error::other("the disk had no room for it, nor perhaps for some records"));
+    }
     let used = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
     let mut lines = used.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec);
     let header: Header = match parse(&lines.next().unwrap_or_default()) {
@@ -56,7 +64,8 @@ pub fn read(path: &Path) -> io::Result<Option<Contents>> {
     };
     let mut finished: Vec<Vec<u8>> = lines.by_ref().take(header.finished).collect();
     finished.resize(header.finished.min(MAX_WAITING), Vec::new());
-    Ok(Some(Contents { dropped: header.dropped, finished, running: lines.collect() }))
+    let Header { dropped, checkpointed_only, .. } = header;
+    Ok(Some(Contents { dropped, checkpointed_only, finished, running: lines.collect() }))
 }
 
 /// What the ledger could not write.
@@ -95,7 +104,10 @@ impl Reserve {
         if !self.is_in_place(bytes) {
             match self.renew(unwritten, bytes) {
                 Ok(stored) => return Ok(stored),
-                Err(cause) if self.file.is_none() => return Err(cause),
+                // A full disk still takes an empty file, which tells readers that it was full.
+                Err(_) if self.file.is_none() => {
+                    self.file = Some(state_folder::private().open(&self.path)?);
+                }
                 Err(_) => {}
             }
         }
@@ -135,12 +147,15 @@ fn compose(unwritten: &Unwritten, bytes: u64) -> io::Result<(String, Stored)> {
     let running = fill(&mut body, room, unwritten.running.iter());
 
     let mut dropped = unwritten.backlog.dropped;
+    let mut checkpointed_only = 0;
     for record in records.range(finished..) {
-        if !unwritten.checkpointed.contains(&record.record_id) {
+        if unwritten.checkpointed.contains(&record.record_id) {
+            checkpointed_only += 1;
+        } else {
             dropped.add(record.end);
         }
     }
-    let header = to_line(&Header { version: VERSION, dropped, finished })?;
+    let header = to_line(&Header { version: VERSION, dropped, finished, checkpointed_only })?;
     Ok((header + &body + "\0", Stored { finished, running }))
 }
 

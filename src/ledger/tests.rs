@@ -290,6 +290,23 @@ fn what_the_reserve_cannot_hold_fails_the_stop_and_stays_counted() {
 }
 
 #[test]
+fn ended_jobs_that_only_the_checkpoint_has_are_named_and_not_dropped() {
+    let node = Node::new("{retention_mib: 1}");
+    let mut ledger = node.open();
+    ledger.write(vec![], Some((0..50).map(|id| entry(id, 1)).collect()), &node.limits);
+    // A new file cannot be made, since no higher number is left for it.
+    fs::create_dir(node.file(u64::MAX)).unwrap();
+    node.record(&mut ledger, 0..50);
+    assert!(node.omissions().contains("have ended, but are stored only as running"));
+    drop(ledger);
+
+    let (ledger, resumed) = Ledger::open(node.state.path(), false, &node.clock).unwrap();
+    let figures = *ledger.health().figures();
+    assert!(figures.waiting > 0 && !resumed.is_empty());
+    assert_eq!((figures.waiting + resumed.len(), figures.dropped.records), (50, 0));
+}
+
+#[test]
 fn the_backlog_is_bounded_and_holds_one_revision_of_each_record() {
     let node = Node::new("{retention_mib: 16}");
     let mut ledger = node.open();

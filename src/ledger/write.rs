@@ -99,6 +99,11 @@ impl Ledger {
         self.health.clone()
     }
 
+    /// Whether another agent has claimed the folder since it was moved or replaced.
+    pub fn is_with_another_agent(&self) -> bool {
+        matches!(self.holder, Holder::AnotherAgent)
+    }
+
     /// Appends finished records and, if `running` is given, replaces the checkpoint. What the disk
     /// refuses is tried again at the next call.
     pub fn write(
@@ -149,7 +154,7 @@ impl Ledger {
         limits: &Settings,
     ) -> Result<()> {
         let claimed = self.keep_claim();
-        if matches!(self.holder, Holder::AnotherAgent) {
+        if self.is_with_another_agent() {
             self.backlog.leave_to_other_agent();
             self.unwritten_checkpoint.clear();
             self.reserved = Stored::default();
@@ -176,7 +181,7 @@ impl Ledger {
         if matches!(&self.holder, Holder::ThisAgent(claim) if claim.is_intact()) {
             return Ok(());
         }
-        let was_with_another_agent = matches!(self.holder, Holder::AnotherAgent);
+        let was_with_another_agent = self.is_with_another_agent();
         let folder = self.paths.folder.clone();
         if matches!(self.holder, Holder::ThisAgent(_)) {
             warn!("{} or its lock file was moved or removed, and is made anew", folder.display());

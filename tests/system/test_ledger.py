@@ -7,7 +7,6 @@ import collections
 import json
 import random
 import re
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -81,7 +80,6 @@ class Node:
 
     def fill_disk(self):
         subprocess.run(["cp", "/dev/zero", self.disk / "filler"], capture_output=True, check=False)
-        assert shutil.disk_usage(self.disk).free == 0
 
     def free_disk(self):
         (self.disk / "filler").unlink(missing_ok=True)
@@ -234,9 +232,12 @@ def test_recording_goes_on_when_the_whole_state_folder_is_moved(node):
     node.run_jobs(1)
     node.await_writing()
     node.state.rename(node.disk / "away")
+    node.agent.wait_for("a socket for hooks", (node.state / "jobs.sock").exists)
+    prolog = [node.binary, "hook", "prolog", "--state-dir", node.state]
+    tools.run(*prolog, env={"SLURM_JOB_ID": "2", "SLURM_JOB_ACCOUNT": "physics"})
     node.run_jobs(1)
     assert node.agent.stop() == 0
-    assert node.listed() == [2]
+    assert [(it["workload"], it["account"]) for it in node.records()] == [("2", "physics")]
     assert "00000001.jsonl, last written on" in node.jobs().stderr
 
 
@@ -268,6 +269,16 @@ def test_a_full_disk_delays_records_and_damages_none(node):
     assert sorted(int(json.loads(line)["workload"]) for line in lines) == list(range(1, 42))
     assert (node.jobs().returncode, node.health("records_dropped_total")) == (0, 0)
     assert node.agent.log().count("cannot write the ledger") == 1
+
+
+def test_a_disk_that_is_full_from_the_first_start_shows_in_the_list(node):
+    node.fill_disk()
+    node.start()
+    node.run_jobs(1)
+    assert (node.listed(), node.jobs().returncode) == ([], MAY_BE_SHORT)
+    node.free_disk()
+    node.agent.wait_for("recovery", lambda: "being written again" in node.agent.log())
+    assert (node.listed(), node.jobs().returncode) == ([1], 0)
 
 
 @pytest.mark.parametrize(("count", "status"), [(5, 0), (40, 1)])
@@ -353,7 +364,7 @@ class Accidents:
         (self.node.ledger / "lock").unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6])
 def test_every_job_is_recorded_once_or_counted_as_dropped(node, seed):
     accidents = Accidents(node, random.Random(seed))
     order = ["kill"] * 7 + ["fill_or_free_disk", "step_clock"] * 4

@@ -1,5 +1,6 @@
 //! Accounting for jobs and pods: it joins the workloads, their totals and the ledger.
 
+mod hook_socket;
 mod prolog_file;
 mod state;
 #[cfg(test)]
@@ -11,12 +12,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use tracing::warn;
 
 use super::STACK_BYTES;
 use crate::accounting::Moment;
 use crate::config::Config;
-use crate::control::socket;
 use crate::hardware::host::Host;
 use crate::ledger::{Health, Ledger};
 use crate::model::record::{CheckpointEntry, NodePeaks};
@@ -24,7 +23,8 @@ use crate::model::{Delta, Snapshot};
 use crate::os::platform::Platform;
 use crate::os::state_folder;
 use crate::os::threads::spawn_vital;
-use crate::workloads::{Cgroups, Identity, hooks};
+use crate::workloads::{Cgroups, Identity};
+use hook_socket::HookSocket;
 use prolog_file::PrologFile;
 use state::JobState;
 pub use threads::Recorder;
@@ -33,7 +33,6 @@ use threads::Shared;
 /// The engine's handle on the accounting for workloads.
 pub struct JobAccounting {
     shared: Arc<Shared>,
-    hook_server: Option<socket::Server>,
     ledger_health: Option<Health>,
 }
 
@@ -61,41 +60,26 @@ impl JobAccounting {
         let shared = Arc::new(Shared {
             ledger: ledger.into(),
             prolog_file: prolog_file.into(),
+            hook_socket: folder.map(HookSocket::new).into(),
             state: state.into(),
             state_changed: Default::default(),
             is_stopped: false.into(),
             clock: platform.clock.clone(),
         });
         shared.name_pods();
-        Ok(JobAccounting { shared, hook_server: None, ledger_health })
+        Ok(JobAccounting { shared, ledger_health })
     }
 
     /// Starts the threads that write the ledger, watch cgroups and answer hooks. `refresh` must
     /// read the sources, and pass their deltas to [`JobAccounting::account`].
-    pub fn start_threads(
-        &mut self,
-        config: &Config,
-        refresh: impl Fn() + Send + 'static,
-    ) -> Result<()> {
-        let has_ledger = self.shared.ledger.lock().is_some();
-        if let Some(folder) = ledger_folder(config).filter(|_| has_ledger) {
-            match socket::listen(folder, hooks::SOCKET) {
-                Ok(server) => self.hook_server = Some(server),
-                Err(cause) => warn!("Slurm's hooks will not be heard: {cause}"),
-            }
-        }
+    pub fn start_threads(&self, refresh: impl Fn() + Send + 'static) -> Result<()> {
+        self.shared.keep_hook_socket();
         let mut recorder = self.recorder();
         spawn_vital("hwc-ledger".into(), STACK_BYTES, move || recorder.run(&refresh))?;
         let inotify = self.shared.state.lock().tree.descriptor();
         if let Some(inotify) = inotify {
             let shared = Arc::clone(&self.shared);
             spawn_vital("hwc-cgroups".into(), STACK_BYTES, move || shared.watch_cgroups(&inotify))?;
-        }
-        if let Some(server) = &self.hook_server {
-            let shared = Arc::clone(&self.shared);
-            server.serve_batches("hwc-hooks", move |hooks| {
-                shared.answer_hooks(hooks, &|| shared.await_refresh()).into_iter().map(Ok).collect()
-            })?;
         }
         Ok(())
     }
@@ -131,7 +115,7 @@ impl JobAccounting {
 
     /// Writes the last checkpoint. It waits for no thread, since one may be waiting for the caller.
     pub fn stop(self) -> Result<()> {
-        drop(self.hook_server);
+        drop(self.shared.hook_socket.lock().take());
         self.shared.is_stopped.store(true, Ordering::Relaxed);
         self.shared.write_ledger(self.shared.clock.now(), true);
         self.shared.ledger.lock().take().map_or(Ok(()), Ledger::close)

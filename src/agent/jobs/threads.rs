@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::hook_socket::HookSocket;
 use super::prolog_file::PrologFile;
 use super::state::JobState;
 use crate::ledger::Ledger;
@@ -28,6 +29,7 @@ const EPILOG_WAIT: Duration = Duration::from_secs(1);
 pub struct Shared {
     pub ledger: Mutex<Option<Ledger>>,
     pub prolog_file: Mutex<Option<PrologFile>>,
+    pub hook_socket: Mutex<Option<HookSocket>>,
     pub state: Mutex<JobState>,
     /// This is signalled when a refresh is wanted, and when one has happened.
     pub state_changed: Condvar,
@@ -80,6 +82,16 @@ impl Shared {
         drop(state);
         if let Some(ledger) = &mut *ledger {
             ledger.write(finished, running, &limits);
+        }
+    }
+
+    /// Listens for hooks, unless another agent has taken over the ledger.
+    pub fn keep_hook_socket(self: &Arc<Self>) {
+        let is_displaced = self.ledger.lock().as_ref().is_some_and(Ledger::is_with_another_agent);
+        match &mut *self.hook_socket.lock() {
+            Some(socket) if is_displaced => socket.close(),
+            Some(socket) => socket.keep_listening(self),
+            None => {}
         }
     }
 
@@ -141,6 +153,7 @@ impl Recorder {
                 until,
             );
             drop(state);
+            self.shared.keep_hook_socket();
             let began = Instant::now();
             if self.step(refresh) {
                 thread::sleep(BETWEEN_REFRESHES.saturating_sub(began.elapsed()));
