@@ -26,6 +26,9 @@ pub struct Throttling {
     config: Config,
     reader: Option<JoinHandle<Reading>>,
     last_started: Option<Instant>,
+    /// A machine that has never shown any of these files is searched again only after a new plan.
+    has_found_any: bool,
+    has_new_plan: bool,
     /// By the path of each file.
     timers: BTreeMap<String, Timer>,
     power_limits: Vec<Gauge>,
@@ -49,12 +52,16 @@ impl Throttling {
             config: Config::default(),
             reader: None,
             last_started: None,
+            has_found_any: false,
+            has_new_plan: false,
             timers: BTreeMap::new(),
             power_limits: Vec::new(),
         }
     }
 
     fn adopt(&mut self, reading: Reading) {
+        self.has_found_any |=
+            !reading.throttle_times.is_empty() || !reading.power_limits.is_empty();
         let mut known = std::mem::take(&mut self.timers);
         for (path, time) in reading.throttle_times {
             let mut timer = known.remove(&path).unwrap_or_else(|| Timer {
@@ -119,6 +126,7 @@ impl Source for Throttling {
     fn configure(&mut self, setup: &Setup) {
         self.host = Arc::clone(setup.host);
         self.config = setup.config.clone();
+        self.has_new_plan = self.last_started.is_some();
         // Nothing is served before the first plan, so the first reading delays no scrape.
         if self.last_started.is_none() {
             self.last_started = Some(self.platform.clock.now());
@@ -146,9 +154,10 @@ impl Source for Throttling {
     fn maintain(&mut self) {
         let clock = &self.platform.clock;
         let is_due = self.last_started.is_some_and(|last| clock.since(last) >= SHORTEST_PERIOD);
-        if !is_due || self.reader.is_some() {
+        if !is_due || self.reader.is_some() || !(self.has_found_any || self.has_new_plan) {
             return;
         }
+        self.has_new_plan = false;
         self.last_started = Some(clock.now());
         let files = Arc::clone(&self.platform.files);
         let (host, config) = (Arc::clone(&self.host), self.config.clone());
