@@ -42,8 +42,8 @@ path:
 detail: socket
 
 sampling:
-  # Counters are read at every scrape, and this often when nobody scrapes. The rate gauges are
-  # means over about this long. At 1s or less, histograms of bandwidth and power are added.
+  # Counters are read at every scrape, and this often (or every 25s) when nobody scrapes. The rate
+  # gauges are means over about this long. At 1s or less, histograms of bandwidth and power are added.
   interval: 10s
   # pinned: a thread on each CPU. single: one thread for all. See docs/performance.md.
   readers: pinned
