@@ -389,7 +389,7 @@ def test_nohz_full_on_a_sockets_first_cpu(binary, tmp_path, name, memory):
         watch = Watch(agent, ["package_energy", *(["memory_io"] if memory == {"ok"} else [])])
         _, last = watch.true_rates()
         assert status(last, "memory_io") == memory
-        assert ("only on a CPU that is isolated" in agent.log()) == ("isolated" in memory)
+        assert ("reads amd_umc only on a CPU" in agent.log()) == ("isolated" in memory)
         # A reader that a busy host holds up reads from afar until the next tick.
         assert any(reads_in_a_refresh(watch)[1] == 0 for _ in range(150))
 
