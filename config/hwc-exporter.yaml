@@ -62,7 +62,8 @@ events:
   # - cpu/event=0xc2,name=branches/
 
 workloads:
-  # Any of slurm, kubernetes, containers and systemd. See docs/workloads.md.
+  # Any of slurm, pbs, lsf, gridengine, nomad, kubernetes, containers and systemd.
+  # See docs/workloads.md.
   kinds: []
   # Workloads beyond this many share one set of series. Each still gets its ledger record.
   max_workloads: 1000

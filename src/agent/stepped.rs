@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::jobs::{JobAccounting, Recorder};
 use super::{Agent, WARM_UP};
-use crate::config::Config;
+use crate::config::{Config, Follow};
 use crate::model::Snapshot;
 use crate::model::record::Record;
 use crate::os::clock::Clock;
@@ -59,7 +59,7 @@ impl SteppedAgent {
     /// Runs a Slurm hook for a job. An epilog is answered with the job's record.
     pub fn hook(&self, stage: Stage, job_id: &str) -> Option<Record> {
         let variables = |name: &str| (name == "SLURM_JOB_ID").then(|| job_id.to_owned());
-        let hook = HookEvent::new(stage, &variables).unwrap();
+        let hook = HookEvent::new(Follow::Slurm, stage, &variables).unwrap();
         self.recorder.as_ref()?.shared.answer_hooks(vec![hook], &|| self.agent.refresh()).pop()?
     }
 

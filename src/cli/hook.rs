@@ -1,4 +1,4 @@
-//! `hook`: Slurm's prolog and epilog, through the scripts in `deploy/slurm/`.
+//! `hook`: a scheduler's prolog and epilog, through the scripts in `deploy/`.
 
 use std::env;
 use std::io::{self, Write};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::config::Config;
+use crate::config::{Config, Follow};
 use crate::control::socket;
 use crate::model::record::Record;
 use crate::os::state_folder;
@@ -19,13 +19,17 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// The arguments of `hook`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Both read Slurm's variables. The epilog prints a summary of the job
+    /// Both read the scheduler's variables. The epilog prints a summary of the job
     stage: Stage,
+
+    /// Whose hook this is: slurm, pbs, lsf or gridengine
+    #[arg(long, env = "HWC_SCHEDULER", default_value = "slurm", hide_possible_values = true)]
+    scheduler: Follow,
 }
 
 /// Tells the agent of the job. An epilog is answered with its record, if it had a cgroup here.
 pub fn run(args: Args, config: &Config) -> Result<()> {
-    let hook = HookEvent::new(args.stage, &variable)?;
+    let hook = HookEvent::new(args.scheduler, args.stage, &variable)?;
     let folder = state_folder::folder_for_client(config)?;
     let answer: Option<Record> =
         socket::ask(folder, SOCKET, &hook, TIMEOUT)?.with_context(|| {

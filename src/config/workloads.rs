@@ -5,20 +5,25 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The ledger starts a new file each day, so this is also the shortest retention.
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * DAY.as_secs());
 
 /// A kind of workload that the agent finds and accounts for.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Follow {
     Slurm,
     Kubernetes,
     Containers,
     Systemd,
+    Pbs,
+    Lsf,
+    #[value(name = "gridengine")]
+    GridEngine,
+    Nomad,
 }
 
 /// Which workloads are accounted for, and how long their records are kept.

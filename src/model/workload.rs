@@ -39,6 +39,8 @@ pub struct Workload {
     pub is_sampled: bool,
     /// The CPUs that its own cgroup was given.
     pub own_cpus: Option<CpuSet>,
+    /// This is set for a pod once any of its containers has had CPUs of its own.
+    pub container_cpus: Option<ContainerCpus>,
     /// The CPUs that it may use, or `None` for all.
     pub usable_cpus: Option<CpuSet>,
     /// When this agent began to follow it.
@@ -71,6 +73,15 @@ impl From<Party> for Account {
     fn from(party: Party) -> Account {
         Account { party, part: None }
     }
+}
+
+/// The CPUs that a pod's running containers are confined to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerCpus {
+    /// Those that kubelet has set aside for one of them.
+    pub exclusive: CpuSet,
+    /// Kubelet's shared pool, if any of them runs there.
+    pub shared: CpuSet,
 }
 
 /// Whom an amount is billed to: a workload, or one of the three remainders.

@@ -7,15 +7,11 @@ use super::topology::Place;
 use super::world::World;
 use crate::config::Follow;
 use crate::os::files::{Files, Tree};
+use crate::workloads::{example_path, example_pod_uid};
 
 const MOUNT: &str = "/sys/fs/cgroup";
-/// The cgroups above the workloads, each with its id.
-const PARENTS: [(&str, u64); 4] = [
-    ("", ROOT_CGROUP),
-    ("/system.slice", SYSTEM_CGROUP),
-    ("/system.slice/slurmstepd.scope", 3),
-    ("/kubepods.slice", 4),
-];
+/// No scheduler has more folders than this above a workload's.
+const MAX_PARENTS: u64 = 8;
 const POD_NAMESPACES: [&str; 3] = ["training", "rendering", "analytics"];
 
 /// The files of the workloads that exist at one time. A cgroup's id, which is its inode on a real
@@ -43,9 +39,8 @@ impl CgroupFiles {
             return;
         }
         *self = CgroupFiles { valid_until: world.schedule.next_change(now), ..Default::default() };
-        for (path, id) in PARENTS {
-            self.put(format!("{MOUNT}{path}/cgroup.id"), id);
-        }
+        self.put(format!("{MOUNT}/cgroup.id"), ROOT_CGROUP);
+        self.put(format!("{MOUNT}/system.slice/cgroup.id"), SYSTEM_CGROUP);
         let mut places_by_cgroup: HashMap<u64, Vec<Place>> = HashMap::new();
         for place in &world.places {
             for task in world.schedule.tasks(place.cpu, now) {
@@ -85,7 +80,9 @@ impl CgroupFiles {
     }
 
     fn put_cgroup(&mut self, workload: &Workload, places: Vec<Place>) {
-        let folder = format!("{MOUNT}/{}", cgroup_path(workload));
+        let Some(path) = example_path(workload.kind, workload.number) else { return };
+        self.put_parents(workload.kind, &path);
+        let folder = format!("{MOUNT}/{path}");
         self.put(format!("{folder}/cgroup.id"), workload.cgroup);
         if let Some(cpus) = &workload.cpuset {
             self.put(format!("{folder}/cpuset.cpus"), cpus);
@@ -94,24 +91,17 @@ impl CgroupFiles {
         self.cpu_stats.insert(format!("{folder}/cpu.stat"), stat);
     }
 
-    fn put_pod_log(&mut self, pod: &Workload, namespace: &str) {
-        let folder = format!("{namespace}_worker-{}_{}", pod.number, pod_uid(pod));
-        self.put(format!("/var/log/pods/{folder}/main/0.log"), "");
-    }
-}
-
-fn cgroup_path(workload: &Workload) -> String {
-    let number = workload.number;
-    match workload.kind {
-        Follow::Slurm => format!("system.slice/slurmstepd.scope/job_{number}"),
-        Follow::Containers => format!("system.slice/docker-{number:012x}{:052}.scope", 0),
-        Follow::Systemd => format!("system.slice/worker-{number}.service"),
-        Follow::Kubernetes => {
-            format!("kubepods.slice/kubepods-pod{}.slice", pod_uid(workload).replace('-', "_"))
+    /// Makes the folders above a workload's. Each kind has ids of its own for them, which never change.
+    fn put_parents(&mut self, kind: Follow, path: &str) {
+        let first_id = SYSTEM_CGROUP + 1 + kind as u64 * MAX_PARENTS;
+        for (id, (end, _)) in (first_id..).zip(path.match_indices('/')) {
+            let file = format!("{MOUNT}/{}/cgroup.id", &path[..end]);
+            self.tree.0.entry(file).or_insert_with(|| id.to_string());
         }
     }
-}
 
-fn pod_uid(pod: &Workload) -> String {
-    format!("{:08x}-0000-4000-8000-000000000000", pod.number)
+    fn put_pod_log(&mut self, pod: &Workload, namespace: &str) {
+        let folder = format!("{namespace}_worker-{}_{}", pod.number, example_pod_uid(pod.number));
+        self.put(format!("/var/log/pods/{folder}/main/0.log"), "");
+    }
 }

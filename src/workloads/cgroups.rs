@@ -1,11 +1,13 @@
 //! Reading cgroup folders, real or simulated.
 
-use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::SystemTime;
+use std::{fs, io};
 
 use super::schedulers::is_number;
+use super::unnamed;
 use crate::model::cpu_list::CpuList;
 use crate::os::files::Files;
 
@@ -32,6 +34,14 @@ pub struct Folder {
     is_roots_alone: bool,
     /// This is no earlier than its creation, whose time the kernel does not keep.
     pub modified: Option<SystemTime>,
+}
+
+/// The subfolders of one cgroup's folder.
+#[derive(Default)]
+pub struct Listing {
+    pub children: Vec<String>,
+    /// Whether there are further ones, which no path can name.
+    pub has_unnamed: bool,
 }
 
 impl Cgroups {
@@ -82,18 +92,29 @@ impl Cgroups {
 
     /// The paths of a folder's subfolders, and in a simulation those of its files too.
     pub(super) fn children(&self, path: &str) -> Vec<String> {
+        self.list(path).unwrap_or_default().children
+    }
+
+    /// Like [`Cgroups::children`], but it also tells of what is left out.
+    pub(super) fn list(&self, path: &str) -> io::Result<Listing> {
+        let mut listing = Listing::default();
         let Some(place) = self.files.locate(path) else {
-            return self.files.list(path).iter().map(|name| format!("{path}/{name}")).collect();
+            listing
+                .children
+                .extend(self.files.list(path).iter().map(|name| format!("{path}/{name}")));
+            return Ok(listing);
         };
-        let mut children = Vec::new();
-        for entry in fs::read_dir(place).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && let Some(name) = entry.file_name().to_str()
-            {
-                children.push(format!("{path}/{name}"));
+        // Looking up the dot fails for a folder that may be read but not entered.
+        for entry in fs::read_dir(place.join("."))? {
+            let entry = entry?;
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                match unnamed::path_of(path, entry.file_name().as_bytes()) {
+                    Some(child) => listing.children.push(child),
+                    None => listing.has_unnamed = true,
+                }
             }
         }
-        children
+        Ok(listing)
     }
 
     /// The CPUs that were given to this very cgroup.
@@ -104,6 +125,24 @@ impl Cgroups {
     /// The CPUs that this cgroup may use, through its ancestors too.
     pub(super) fn usable_cpus(&self, path: &str) -> Option<CpuList> {
         self.cpus(path, "cpuset.cpus.effective").or_else(|| self.own_cpus(path))
+    }
+
+    /// The CPUs that were given to this very cgroup, unless they are just its parent's.
+    pub(super) fn narrowed_cpus(&self, path: &str) -> Option<CpuList> {
+        let (parent, _) = path.rsplit_once('/')?;
+        self.own_cpus(path).filter(|own| self.usable_cpus(parent).as_ref() != Some(own))
+    }
+
+    /// How many CPUs' worth of time this cgroup may use, if it has such a limit.
+    pub(super) fn cpu_quota(&self, path: &str) -> Option<f64> {
+        if let Ok(limit) = self.files.read(&format!("{path}/cpu.max")) {
+            let (quota, period) = limit.trim().split_once(' ')?;
+            return Some(quota.parse::<f64>().ok()? / period.parse::<f64>().ok()?);
+        }
+        // Version 1 has it in another hierarchy than the cpuset, with -1 for no limit.
+        let path = format!("{MOUNT}/cpu/{}", path.strip_prefix(MOUNT)?.strip_prefix("/cpuset/")?);
+        let quota: u64 = self.files.value(&format!("{path}/cpu.cfs_quota_us"))?;
+        Some(quota as f64 / self.files.value::<f64>(&format!("{path}/cpu.cfs_period_us"))?)
     }
 
     fn cpus(&self, path: &str, file: &str) -> Option<CpuList> {

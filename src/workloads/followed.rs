@@ -6,13 +6,14 @@ use std::time::{Duration, Instant, SystemTime};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Cgroups;
+use super::cpu_account::CpuAccount;
 use super::parts::{self, PartCgroups};
 use super::processes::has_processes;
 use super::ram::Ram;
-use super::schedulers::{CgroupName, slurm};
+use super::schedulers::{CgroupName, kubernetes, slurm};
 use crate::model::CpuSet;
 use crate::model::record::{CgroupFolder, CheckpointEntry, Exit, Names, Record, VERSION};
-use crate::model::workload::{PartId, Workload, WorkloadId};
+use crate::model::workload::{ContainerCpus, PartId, Workload, WorkloadId};
 use crate::os::clock::Clock;
 
 /// A batch job ends when its cgroup has had no process for this long, even if that is not removed.
@@ -28,7 +29,7 @@ const LEAST_CLOCK_STEP: SignedDuration = SignedDuration::from_secs(2);
 /// A checkpoint without a monotonic time is trusted across a restart of up to so many seconds.
 const LONGEST_TRUSTED_GAP: f64 = 60.0;
 
-/// What Slurm's hooks have told of a job.
+/// What a scheduler's hooks have told of a job.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Allocation {
     Unknown,
@@ -62,6 +63,7 @@ pub struct Followed {
     age_when_followed: f64,
     /// Its cgroup's CPU time when that was last read, unless reading has been left off since.
     last_cgroup_seconds: Option<f64>,
+    cpu_account: CpuAccount,
     /// The time without an agent before this one. It counts once the workload is seen to live on.
     unconfirmed_seconds: f64,
     /// Whether it was there before the agent, and nothing shows yet that it is still a job.
@@ -91,6 +93,7 @@ impl Followed {
                 names: Names::default(),
                 is_sampled: false,
                 own_cpus: None,
+                container_cpus: None,
                 usable_cpus: None,
                 followed_since: clock.now(),
                 ended: None,
@@ -113,6 +116,7 @@ impl Followed {
             end: None,
             age_when_followed: age.as_secs_f64(),
             last_cgroup_seconds: existed_at.is_none().then_some(0.0),
+            cpu_account: CpuAccount::default(),
             unconfirmed_seconds: 0.0,
             may_be_leftover: existed_at.is_some(),
             has_shown_processes: false,
@@ -206,6 +210,7 @@ impl Followed {
         self.next_process_check = clock.now() + PROCESS_CHECK_PERIOD;
         if !self.is_cgroup_reused {
             self.last_cgroup_seconds = Some(0.0);
+            self.cpu_account = CpuAccount::default();
             self.workload.cgroup_read_at = clock.now();
         }
     }
@@ -213,6 +218,7 @@ impl Followed {
     /// Takes over the cgroup that an earlier life left behind, without what that one used.
     pub fn inherit_cgroup(&mut self, earlier: &Followed) {
         self.last_cgroup_seconds = earlier.last_cgroup_seconds;
+        self.cpu_account = earlier.cpu_account.clone();
         self.has_shown_processes = earlier.has_shown_processes;
         self.ram.inherited_peak_bytes =
             earlier.ram.peak_bytes.max(earlier.ram.inherited_peak_bytes);
@@ -355,6 +361,9 @@ impl Followed {
         if !self.workload.is_sampled || self.is_read_by_cgroup() {
             self.read_cgroup_seconds(cgroups, clock);
         }
+        if let Some(cpus) = self.read_container_cpus(cgroups) {
+            return self.set_container_cpus(cpus);
+        }
         let own = self.read_folders(|path| cgroups.own_cpus(path)).map(CpuSet::from);
         let has_changed = own.is_some() && own != self.workload.own_cpus;
         if has_changed {
@@ -363,9 +372,32 @@ impl Followed {
         has_changed || is_in_use_again
     }
 
+    /// The CPUs of a pod's containers, if any of them has or has had its own.
+    fn read_container_cpus(&self, cgroups: &Cgroups) -> Option<ContainerCpus> {
+        if self.workload.kind != kubernetes::SCHEDULER.kind {
+            return None;
+        }
+        let cpus = kubernetes::container_cpus(cgroups, &self.folders);
+        (cpus != ContainerCpus::default() || self.workload.container_cpus.is_some()).then_some(cpus)
+    }
+
+    /// Returns whether they have changed. The pod's own CPUs are the most that it has had at once,
+    /// since its containers end one by one.
+    fn set_container_cpus(&mut self, cpus: ContainerCpus) -> bool {
+        let before = self.workload.container_cpus.replace(cpus.clone());
+        if before.is_none() {
+            self.workload.own_cpus = None;
+        }
+        let most = self.workload.own_cpus.as_ref().map_or(1, |own| own.to_vec().len());
+        if cpus.exclusive.to_vec().len() >= most {
+            self.workload.own_cpus = Some(cpus.exclusive.clone());
+        }
+        before != Some(cpus)
+    }
+
     /// Adds the CPU time that its cgroup has gained since the last call.
     pub fn read_cgroup_seconds(&mut self, cgroups: &Cgroups, clock: &Clock) {
-        let Some(now) = self.read_folders(|path| cgroups.cpu_seconds(path)) else { return };
+        let Some(now) = self.cpu_account.read(cgroups, &self.folders) else { return };
         self.workload.cgroup_read_at = clock.now();
         // A first reading says nothing of the time before it, which must not pass for counted.
         let Some(before) = self.last_cgroup_seconds.replace(now) else { return };

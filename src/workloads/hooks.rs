@@ -1,11 +1,12 @@
-//! What Slurm's prolog and epilog tell the agent.
+//! What a scheduler's prolog and epilog tell the agent.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::followed::{Allocation, Followed};
-use super::schedulers::{is_number, slurm};
-use crate::model::record::{Exit, Names};
+use super::schedulers;
+use crate::config::Follow;
+use crate::model::record::{Exit, Names, Record};
 use crate::model::workload::WorkloadKind;
 
 /// The name of the socket, in the state folder, on which the agent listens for hooks.
@@ -25,86 +26,91 @@ pub enum Stage {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HookEvent {
     pub stage: Stage,
-    pub job_id: String,
-    sluid: Option<String>,
-    node: Option<String>,
-    names: Names,
+    /// Hooks did not say this while only Slurm had any.
+    #[serde(default = "slurm")]
+    scheduler: Follow,
     #[serde(flatten)]
-    exit: Exit,
+    pub job: JobDetails,
+}
+
+fn slurm() -> Follow {
+    Follow::Slurm
+}
+
+/// What a scheduler tells its hooks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JobDetails {
+    /// This is written as in the `workload` label.
+    pub job_id: String,
+    pub sluid: Option<String>,
+    pub node: Option<String>,
+    pub names: Names,
+    #[serde(flatten)]
+    pub exit: Exit,
 }
 
 /// Looks up an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl HookEvent {
-    /// Reads the variables that slurmd gives its hooks. The job's own are not among them.
-    pub fn new(stage: Stage, variables: Variables) -> Result<HookEvent> {
-        let job_id = text(variables, "SLURM_JOB_ID").context("SLURM_JOB_ID is not set")?;
-        ensure!(is_number(&job_id), "SLURM_JOB_ID is {job_id:?}, not a number");
-        let names = Names {
-            // Slurm sets no name, but a site's own hook can.
-            name: text(variables, "SLURM_JOB_NAME"),
-            user: text(variables, "SLURM_JOB_USER"),
-            uid: number(variables, "SLURM_JOB_UID"),
-            account: text(variables, "SLURM_JOB_ACCOUNT"),
-            partition: text(variables, "SLURM_JOB_PARTITION"),
-            cluster: text(variables, "SLURM_CLUSTER_NAME"),
-            restart_count: number(variables, "SLURM_JOB_RESTART_COUNT"),
-            ..Names::default()
-        };
-        let sluid = text(variables, "SLURM_JOB_SLUID");
-        let node = text(variables, "SLURMD_NODENAME");
-        let exit = exit(variables).unwrap_or_default();
-        Ok(HookEvent { stage, job_id, sluid, node, names, exit })
+    /// Reads the variables that the scheduler's own file names.
+    pub fn new(scheduler: Follow, stage: Stage, variables: Variables) -> Result<HookEvent> {
+        let read = schedulers::hook_reader(scheduler).context("this scheduler has no hooks")?;
+        Ok(HookEvent { stage, scheduler, job: read(variables)? })
     }
 
     /// The kind of workload that its job is.
-    pub(super) fn kind(&self) -> WorkloadKind {
-        slurm::SCHEDULER.kind
+    pub(super) fn kind(&self) -> Option<WorkloadKind> {
+        schedulers::kind_of(self.scheduler)
     }
 
     pub(super) fn restart_count(&self) -> Option<u32> {
-        self.names.restart_count
+        self.job.names.restart_count
     }
 
     /// Whether both are hooks of the same job.
     pub(super) fn has_job_of(&self, other: &HookEvent) -> bool {
-        self.kind() == other.kind() && self.job_id == other.job_id
+        self.scheduler == other.scheduler && self.job.job_id == other.job.job_id
     }
 
     pub(super) fn is_about(&self, job: &Followed) -> bool {
-        job.workload.kind == self.kind()
-            && (job.workload.label == self.job_id
-                || self.sluid.as_ref() == Some(&job.cgroup_name.id))
+        Some(job.workload.kind) == self.kind()
+            && (job.workload.label == self.job.job_id
+                || self.job.sluid.as_ref() == Some(&job.cgroup_name.id))
+    }
+
+    pub(super) fn is_about_record(&self, record: &Record) -> bool {
+        self.kind().is_some_and(|kind| kind.label == record.kind)
+            && self.job.job_id == record.workload
     }
 
     /// Whether its job has been requeued since this attempt's prolog.
     pub(super) fn is_requeued_since(&self, attempt: &Followed) -> bool {
         let at_prolog = attempt.workload.names.restart_count;
-        at_prolog.is_some() && self.names.restart_count > at_prolog
+        at_prolog.is_some() && self.job.names.restart_count > at_prolog
     }
 
     /// Copies its details to a job. If that has ended and they are news, its record is revised.
     pub(super) fn apply(&self, job: &mut Followed) {
-        let node = self.node.clone().unwrap_or_else(|| job.node.clone());
-        let mut names = self.names.clone().or(job.workload.names.clone());
+        let node = self.job.node.clone().unwrap_or_else(|| job.node.clone());
+        let mut names = self.job.names.clone().or(job.workload.names.clone());
         let mut exit = job.exit.clone();
         if self.stage == Stage::Epilog {
-            exit = self.exit.clone();
+            exit = self.job.exit.clone();
             if self.is_requeued_since(job) {
                 exit = exit.requeued();
             }
             // The epilog of a requeued attempt has the next attempt's count already. So without a
             // prolog, only a count of 0 is certain.
-            let certain = self.names.restart_count.filter(|count| *count == 0);
+            let certain = self.job.names.restart_count.filter(|count| *count == 0);
             names.restart_count = job.workload.names.restart_count.or(certain);
         }
-        let is_news = self.job_id != job.workload.label
+        let is_news = self.job.job_id != job.workload.label
             || node != job.node
             || names != job.workload.names
             || exit != job.exit;
         job.is_unwritten |= is_news && !job.is_running();
-        job.workload.label = self.job_id.clone();
+        job.workload.label = self.job.job_id.clone();
         job.workload.names = names;
         job.node = node;
         job.exit = exit;
@@ -115,18 +121,20 @@ impl HookEvent {
     }
 }
 
-/// Slurm gives an epilog the job's exit code and signal in the form `3:0`.
-fn exit(variables: Variables) -> Option<Exit> {
-    let both = text(variables, "SLURM_JOB_EXIT_CODE2")?;
-    let (code, signal) = both.split_once(':')?;
-    Some(Exit::new(code.parse().ok()?, signal.parse().ok()?))
-}
-
-fn text(variables: Variables, name: &str) -> Option<String> {
+/// A variable that is set and not empty.
+pub(super) fn text(variables: Variables, name: &str) -> Option<String> {
     let value = variables(name).filter(|value| !value.is_empty())?;
     Some(value.chars().take(MAX_NAME_CHARS).collect())
 }
 
-fn number(variables: Variables, name: &str) -> Option<u32> {
+/// A variable that holds a number.
+pub(super) fn number(variables: Variables, name: &str) -> Option<u32> {
     text(variables, name)?.parse().ok()
+}
+
+/// The variable with a job's number, which no hook can do without.
+pub(super) fn job_number(variables: Variables, name: &str) -> Result<String> {
+    let id = text(variables, name).with_context(|| format!("{name} is not set"))?;
+    ensure!(schedulers::is_number(&id), "{name} is {id:?}, not a number");
+    Ok(id)
 }

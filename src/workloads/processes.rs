@@ -26,7 +26,7 @@ pub fn has_processes(cgroups: &Cgroups, path: &str, has_shown_some: bool) -> Opt
         if !cgroups.files.read(&format!("{folder}/cgroup.procs")).ok()?.trim().is_empty() {
             return Some(true);
         }
-        waiting.extend(cgroups.children(&folder));
+        waiting.extend(cgroups.list(&folder).ok().filter(|it| !it.has_unnamed)?.children);
     }
     None
 }

@@ -1,26 +1,26 @@
 //! A mirror of the cgroup tree, which tells the registry of workloads and names samples' owners.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use tracing::{debug, warn};
 
 use super::Registry;
-use super::cgroups::{Cgroups, Folder, Hierarchy};
+use super::blind_spots::BlindSpots;
+use super::cgroups::{Cgroups, Folder, Hierarchy, Listing};
+use super::owners::Owners;
 use super::schedulers::{self, CgroupName};
-use super::watches::Watches;
+use super::unnamed;
+use super::watches::{Changes, Target, Watches};
 use crate::config::Follow;
 use crate::model::ROOT_CGROUP;
 use crate::model::record::CgroupFolder;
 use crate::model::workload::{Account, PartId, Party, WorkloadId};
 use crate::os::clock::Clock;
-
-/// Samples can arrive after their cgroup has gone, so its owner is kept for one to two of these.
-const REMEMBERED_FOR: Duration = Duration::from_secs(300);
-const MAX_REMEMBERED: usize = 32768;
 
 /// One folder of the mirror.
 struct KnownFolder {
@@ -34,34 +34,8 @@ struct KnownFolder {
     part: Option<PartId>,
     is_part: bool,
     watch: Option<i32>,
-}
-
-/// The parties of sampled cgroups, by inode.
-struct Owners {
-    present: HashMap<u64, Account>,
-    /// Those of removed cgroups, in two generations so that forgetting needs no times.
-    lately_removed: HashMap<u64, Account>,
-    earlier_removed: HashMap<u64, Account>,
-    generation_began: Instant,
-}
-
-impl Owners {
-    fn get(&self, cgroup: u64) -> Option<Account> {
-        let maps = [&self.present, &self.lately_removed, &self.earlier_removed];
-        maps.into_iter().find_map(|map| map.get(&cgroup).copied())
-    }
-
-    fn remove(&mut self, cgroup: u64, now: Instant) {
-        if self.lately_removed.len() >= MAX_REMEMBERED
-            || now - self.generation_began > REMEMBERED_FOR
-        {
-            self.earlier_removed = std::mem::take(&mut self.lately_removed);
-            self.generation_began = now;
-        }
-        if let Some(party) = self.present.remove(&cgroup) {
-            self.lately_removed.insert(cgroup, party);
-        }
-    }
+    /// The folders below it that no path can name, by inode, each with its watch.
+    unnamed: BTreeMap<u64, Option<i32>>,
 }
 
 /// The cgroups of every hierarchy that matters.
@@ -77,6 +51,7 @@ pub struct CgroupTree {
     /// Whether only a part of the sampled hierarchy is in view.
     is_partial_view: bool,
     owners: Owners,
+    blind_spots: BlindSpots,
 }
 
 impl CgroupTree {
@@ -95,12 +70,8 @@ impl CgroupTree {
         CgroupTree {
             is_partial_view: top.is_none_or(|top| top.inode != ROOT_CGROUP),
             must_poll: watches.is_none(),
-            owners: Owners {
-                present: HashMap::new(),
-                lately_removed: HashMap::new(),
-                earlier_removed: HashMap::new(),
-                generation_began: clock.now(),
-            },
+            owners: Owners::new(clock.now()),
+            blind_spots: BlindSpots::default(),
             cgroups,
             clock,
             followed: Vec::new(),
@@ -139,11 +110,22 @@ impl CgroupTree {
         self.owners.get(cgroup).unwrap_or(unknown.into())
     }
 
+    /// The workloads that this refresh's unknown cgroups may belong to. Call it once a refresh.
+    pub fn take_blind_spots(
+        &mut self,
+        is_followed: impl Fn(&WorkloadId) -> bool,
+    ) -> BTreeSet<WorkloadId> {
+        self.blind_spots.take(is_followed)
+    }
+
     /// Takes in the changes that the kernel has reported.
     pub fn catch_up(&mut self, registry: &mut Registry) {
         let Some(changes) = self.watches.as_ref().map(Watches::take_changes) else { return };
         if changes.has_overflowed {
             debug!("cgroups changed faster than the kernel could tell; reading them all again");
+            for known in self.folders.values() {
+                self.blind_spots.add_passing(known.workload);
+            }
             return self.rescan(registry);
         }
         // This comes before the removals, while there may still be something to read.
@@ -151,9 +133,13 @@ impl CgroupTree {
         for id in touched.collect::<BTreeSet<_>>() {
             registry.inspect(id, &self.cgroups);
         }
+        self.note_unseen(&changes);
         let mut unseen = changes.made;
         unseen.retain(|path| !self.folders.contains_key(path));
         self.visit(changes.added_or_removed.into_iter().rev().collect(), registry);
+        for path in &changes.with_unnamed_changes {
+            self.update_unnamed(path);
+        }
         for path in unseen.iter().filter(|path| !self.folders.contains_key(*path)) {
             let hierarchy = self.hierarchies.iter().find(|it| path.starts_with(&it.root));
             if let Some(name) = hierarchy.and_then(|hierarchy| self.workload_at(path, hierarchy)) {
@@ -177,6 +163,27 @@ impl CgroupTree {
         registry.note_renewal();
     }
 
+    /// Notes the workloads in which a cgroup may have been made, used and removed since the last look.
+    fn note_unseen(&mut self, changes: &Changes) {
+        for path in changes.made.iter().filter(|path| self.cgroups.folder(path).is_none()) {
+            let Some((parent, _)) = path.rsplit_once('/') else { continue };
+            match self.cgroups.list(parent) {
+                Err(cause) if is_out_of_reach(&cause) => {
+                    self.blind_spots.add_lasting(self.workload_of(parent))
+                }
+                _ => self.blind_spots.add_passing(self.workload_of(parent)),
+            }
+        }
+        for path in &changes.with_unnamed_removals {
+            self.blind_spots.add_passing(self.workload_of(path));
+        }
+    }
+
+    /// The workload that pays for the samples of the cgroup at this path.
+    fn workload_of(&self, path: &str) -> Option<WorkloadId> {
+        self.folders.get(path).filter(|known| known.is_sampled)?.workload
+    }
+
     /// Finds the changes that no watch can report.
     pub fn poll(&mut self, registry: &mut Registry) {
         if self.must_poll {
@@ -195,7 +202,12 @@ impl CgroupTree {
             self.update_folder(&path, registry);
             let Some(known) = self.folders.get(&path) else { continue };
             seen.extend(known.workload);
-            let mut children: BTreeSet<String> = self.cgroups.children(&path).into_iter().collect();
+            let had_unnamed = !known.unnamed.is_empty();
+            let listing = self.list(&path);
+            if listing.has_unnamed || had_unnamed {
+                self.update_unnamed(&path);
+            }
+            let mut children: BTreeSet<String> = listing.children.into_iter().collect();
             for below in self.paths_below(&path) {
                 if !below[path.len() + 1..].contains('/') {
                     children.insert(below.clone());
@@ -205,6 +217,59 @@ impl CgroupTree {
         }
         for id in seen {
             registry.inspect(id, &self.cgroups);
+        }
+    }
+
+    fn list(&mut self, path: &str) -> Listing {
+        let listing = self.cgroups.list(path);
+        if listing.as_ref().is_err_and(is_out_of_reach) {
+            self.blind_spots.add_lasting(self.workload_of(path));
+        }
+        listing.unwrap_or_default()
+    }
+
+    /// Makes the mirror match the folders below this one that no path can name. They are billed as
+    /// this one is.
+    fn update_unnamed(&mut self, path: &str) {
+        let Some(known) = self.folders.get_mut(path).filter(|known| known.is_sampled) else {
+            return;
+        };
+        let Some(place) = self.cgroups.files.locate(path) else { return };
+        let Some(owner) = self.owners.get(known.inode) else { return };
+        let workload = known.workload;
+        let mut gone = std::mem::take(&mut known.unnamed);
+        let mut found = BTreeMap::new();
+        let walked = unnamed::walk(path, &place, &mut |inode, place| {
+            let watch = match gone.remove(&inode) {
+                Some(watch) => watch,
+                None => self.watch(Target::UnnamedBelow(path.to_owned()), place, workload),
+            };
+            self.owners.insert(inode, owner);
+            found.insert(inode, watch);
+        });
+        if walked.as_ref().is_err_and(is_out_of_reach) {
+            self.blind_spots.add_lasting(workload);
+        }
+        self.remove_unnamed(path, gone);
+        if let Some(known) = self.folders.get_mut(path) {
+            known.unnamed = found;
+        }
+    }
+
+    fn remove_unnamed(&mut self, path: &str, unnamed: BTreeMap<u64, Option<i32>>) {
+        for (inode, watch) in unnamed {
+            self.forget(inode, watch, &Target::UnnamedBelow(path.to_owned()), true);
+        }
+    }
+
+    /// Drops the watch and the owner of a folder that has left the mirror.
+    fn forget(&mut self, inode: u64, watch: Option<i32>, target: &Target, is_sampled: bool) {
+        let is_renamed = match (&mut self.watches, watch) {
+            (Some(watches), Some(watch)) => !watches.remove(watch, target),
+            _ => false,
+        };
+        if is_sampled && !is_renamed {
+            self.owners.remove(inode, self.clock.now());
         }
     }
 
@@ -247,10 +312,13 @@ impl CgroupTree {
         }
         let part = own_part.or(parent.and_then(|parent| parent.part).filter(|_| name.is_none()));
         // The watch comes before the folder is listed, so that no child falls between the two.
-        let watch = self.watch(path);
+        let target = Target::Folder(path.to_owned());
+        let place = self.cgroups.files.locate(path);
+        let watch =
+            place.and_then(|place| self.watch(target, &place, workload.filter(|_| is_sampled)));
         if is_sampled {
             let party = workload.map_or(Party::System, Party::Workload);
-            self.owners.present.insert(found.inode, Account { party, part });
+            self.owners.insert(found.inode, Account { party, part });
         }
         let known = KnownFolder {
             inode: found.inode,
@@ -260,6 +328,7 @@ impl CgroupTree {
             part,
             is_part: own_part.is_some(),
             watch,
+            unnamed: BTreeMap::new(),
         };
         self.folders.insert(path.to_owned(), known);
     }
@@ -279,14 +348,20 @@ impl CgroupTree {
         Some(owner.name)
     }
 
-    fn watch(&mut self, path: &str) -> Option<i32> {
-        let added = self.watches.as_mut()?.add(path, &self.cgroups.files.locate(path)?);
+    /// Watches a folder whose samples `workload` pays for.
+    fn watch(&mut self, target: Target, place: &Path, workload: Option<WorkloadId>) -> Option<i32> {
+        let Some(watches) = &mut self.watches else {
+            self.blind_spots.add_lasting(workload);
+            return None;
+        };
+        let added = watches.add(target, place);
         if let Err(cause) = &added
-            && cause.kind() != io::ErrorKind::NotFound
-            && !self.must_poll
+            && is_out_of_reach(cause)
         {
-            warn_of_polling(cause);
-            self.must_poll = true;
+            self.blind_spots.add_lasting(workload);
+            if !std::mem::replace(&mut self.must_poll, true) {
+                warn_of_polling(cause);
+            }
         }
         added.ok()
     }
@@ -302,20 +377,22 @@ impl CgroupTree {
         paths.push(path.to_owned());
         for path in paths {
             let Some(known) = self.folders.remove(&path) else { continue };
-            if let (Some(watches), Some(watch)) = (&mut self.watches, known.watch) {
-                watches.remove(watch, &path);
-            }
+            self.remove_unnamed(&path, known.unnamed);
             if let (Some(id), Some(part), true) = (known.workload, known.part, known.is_part) {
                 registry.remove_part(id, part);
             }
             if let (Some(id), Some(_)) = (known.workload, known.name) {
                 registry.remove_folder(id, &path);
             }
-            if known.is_sampled {
-                self.owners.remove(known.inode, self.clock.now());
-            }
+            self.forget(known.inode, known.watch, &Target::Folder(path), known.is_sampled);
         }
     }
+}
+
+/// Whether an error means that a folder is out of reach, and not merely that it has been removed.
+fn is_out_of_reach(cause: &io::Error) -> bool {
+    cause.kind() != io::ErrorKind::NotFound
+        && cause.raw_os_error() != Some(Errno::NODEV.raw_os_error())
 }
 
 fn warn_of_polling(cause: &io::Error) {

@@ -1,4 +1,4 @@
-"""The shipped service accounts for what a real systemd, Docker, Podman and kubelet run.
+"""The shipped service accounts for what a real systemd, Docker, Podman, LXC, Nomad and kubelet run.
 
 The counters are simulated, so this proves that the cgroups are found, not any processor.
 """
@@ -23,8 +23,34 @@ at=$(cut -d: -f3- /proc/self/cgroup)
 case $at in /kubepods*) at=${at%/*} ;; esac
 echo $at $(grep usage_usec /sys/fs/cgroup$at/cpu.stat)
 """
+LXC = ["lxc", "liblxc1", "liblxc-common"]
 # What the machine's description gives to whatever runs.
 FLOPS_PER_SECOND = 20e9
+# The guest has no network, and no way to tell its clock rate.
+NOMAD_CONFIG = """
+data_dir = "/run/nomad"
+log_level = "INFO"
+disable_update_check = true
+consul {
+  auto_advertise   = false
+  client_auto_join = false
+  server_auto_join = false
+}
+client {
+  cpu_total_compute = 4000
+  options = {
+    "driver.allowlist"     = "raw_exec"
+    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
+  }
+}
+"""
+NOMAD_TASK = {
+    "Name": "work",
+    "Driver": "raw_exec",
+    "Config": {"command": "/bin/sh", "args": ["/run/work.sh"]},
+    "Resources": {"CPU": 100, "MemoryMB": 128},
+}
+NOMAD_JOB = {"ID": "job", "Type": "batch", "TaskGroups": [{"Name": "all", "Tasks": [NOMAD_TASK]}]}
 
 
 class Node:
@@ -72,7 +98,7 @@ def build_image(folder):
 @pytest.fixture(scope="module")
 def node(binary, tmp_path_factory):
     tools.apt("systemd", "dbus", "iptables", "libglib2.0-0", "libsubid4", *cluster.PACKAGES)
-    packages = tools.debian("bookworm", "docker.io", "podman", "conmon")
+    packages = tools.debian("bookworm", "docker.io", "podman", "conmon", *LXC)
     folder = tmp_path_factory.mktemp("guest")
     files = {"/boot.sh": build.HERE / "systemd.sh", "/image.tar": build_image(folder)}
     files |= {f"/{file.name}": file for file in (tools.ROOT / "deploy/systemd").iterdir()}
@@ -83,7 +109,7 @@ def node(binary, tmp_path_factory):
         node = Node(guest)
         node.eventually("systemctl is-active dbus")
         node.write("/etc/hwc-exporter/hwc-exporter.yaml", "")
-        node.write("/etc/default/hwc-exporter", "HWC_WORKLOADS=kubernetes,containers,systemd")
+        node.write("/etc/default/hwc-exporter", "HWC_WORKLOADS=kubernetes,containers,systemd,nomad")
         node.run("""
             install /guest/bin/hwc-exporter /usr/bin
             install -m 644 /guest/hwc-exporter.service /run/units
@@ -116,13 +142,42 @@ def test_docker(node, driver):
     node.write("/etc/docker/daemon.json", json.dumps(settings))
     node.run("systemd-run --unit=docker dockerd")
     node.eventually("docker load --input /guest/image.tar")
-    container = run_container(node, "docker")
+    container = run_container(node, "docker", "--cgroup-parent=builds.slice")
+    usual = run_container(node, "docker")
     node.run("systemctl stop docker")
+    assert "/builds.slice/" in container[-1]
     node.check(*container)
+    node.check(*usual)
 
 
-def run_container(node, program):
-    options = "--network=host --cgroupns=host --cidfile=/run/id --ulimit nofile=1024"
+def test_lxc(node):
+    node.write("/run/work.sh", WORK)
+    # It shares the guest's files and view of cgroups, so that it can write down its time.
+    config = "lxc.namespace.clone = mnt pid uts\nlxc.apparmor.profile = unchanged\n"
+    node.write("/run/lxcs/shop/config", config)
+    start = "lxc-start --foreground --name=shop --lxcpath=/run/lxcs"
+    output = node.run(f"{start} -- /bin/sh -c 'sh /run/work.sh >/run/output'; cat /run/output")
+    assert "/lxc.payload.shop" in output
+    node.check("shop", "container", output)
+
+
+def test_nomad(node):
+    nomad = f"/host{tools.conda('nomad=1.11.3')}/bin/nomad"
+    node.write("/run/work.sh", WORK)
+    node.write("/run/nomad.hcl", NOMAD_CONFIG)
+    node.write("/run/job.json", json.dumps({"Job": NOMAD_JOB}))
+    node.run(f"systemd-run --unit=nomad {nomad} agent -dev -config=/run/nomad.hcl")
+    try:
+        node.eventually(f"{nomad} job run -detach -json /run/job.json")
+        output = node.eventually("grep usage_usec /run/nomad/alloc/*/alloc/logs/work.stdout.0")
+        allocation = node.run("ls /run/nomad/alloc").strip()
+        node.check(f"{allocation}.work", "nomad", output)
+    finally:
+        node.run("systemctl stop nomad")
+
+
+def run_container(node, program, more=""):
+    options = f"--network=host --cgroupns=host --cidfile=/run/id --ulimit nofile=1024 {more}"
     output = node.run(f"rm -f /run/id; {program} run {options} {IMAGE} sh -c {shlex.quote(WORK)}")
     return node.run("cat /run/id"), "container", output
 
@@ -163,6 +218,7 @@ def test_pods_of_every_class(node, kubelet, runtime, layout):
     )
     settings = {"cgroupsPerQOS": True, "featureGates": {}, "enableServer": False}
     settings |= {"cgroupDriver": kubelet, "staticPodPath": "/run/pods"}
+    settings |= {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}
     node.write("/run/kubelet.json", json.dumps(cluster.KUBELET | settings))
     for name, resources in names.items():
         node.write(f"/run/pods/{name}.json", json.dumps(pod(name, resources)))
@@ -175,6 +231,8 @@ def test_pods_of_every_class(node, kubelet, runtime, layout):
             log = f"/var/log/pods/physics_{name}-node1_*/work/0.log"
             output = node.eventually(f"grep usage_usec {log}")
             assert layout in output
-            assert node.check(f"{name}-node1", "pod", output)["pod_namespace"] == "physics"
+            record = node.check(f"{name}-node1", "pod", output)
+            assert record["pod_namespace"] == "physics"
+            assert record.get("allocated_cpus") == (1 if "guaranteed" in name else None)
     finally:
         node.run("systemctl stop kubelet containerd; rm /run/pods/*")

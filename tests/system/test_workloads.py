@@ -1,5 +1,6 @@
 """Accounting for real cgroups on this machine's own kernel, with software events."""
 
+import contextlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -137,6 +139,91 @@ def test_a_user_cannot_bill_another_job(node):
     scrape = agent.scrape()
     assert [info.labels["workload"] for info in scrape.series("hwc_workload_info")] == ["1"]
     assert scrape.sum(CPU_SECONDS, workload="1") == 0
+
+
+# Each name is entered in turn, since the whole path of the deepest is too long for any call.
+SUBFOLDERS = {"too deep": [b"d" * 250] * 20, "not UTF-8": [b"caf\xe9", b"inner"]}
+
+
+@contextlib.contextmanager
+def below(cgroup, names):
+    """Makes nested cgroups, and yields a short path that leads to the innermost."""
+    with contextlib.ExitStack() as stack:
+        folder = os.open(cgroup, os.O_RDONLY)
+        stack.callback(os.close, folder)
+        for name in names:
+            os.mkdir(name, dir_fd=folder)
+            stack.callback(os.rmdir, name, dir_fd=folder)
+            folder = os.open(name, os.O_RDONLY, dir_fd=folder)
+            stack.callback(os.close, folder)
+        yield Path(f"/proc/{os.getpid()}/fd/{folder}")
+
+
+@contextlib.contextmanager
+def asleep(node, *numbers):
+    """Jobs with a sleeping process, whose cgroups are removed afterwards."""
+    with contextlib.ExitStack() as stack:
+        for job in map(node.job, numbers):
+            stack.callback(cgroups.remove, job)
+            stack.enter_context(cgroups.running(job / "step_0", "sleep", "inf"))
+            node.wait_for("its process", (job / "step_0/cgroup.procs").read_text)
+        yield
+
+
+@pytest.mark.parametrize("is_there_at_start", [False, True])
+@pytest.mark.parametrize("names", SUBFOLDERS.values(), ids=SUBFOLDERS)
+def test_a_job_pays_for_cgroups_that_no_path_names(node, names, is_there_at_start):
+    agent = None if is_there_at_start else node.start()
+    with asleep(node, 1), below(node.job(1), names) as inner:
+        agent = agent or node.start()
+        tools.run(*cgroups.command(inner, *work(0.5)))
+        agent.scrape()
+        seconds = cgroups.cpu_seconds(node.job(1))
+    assert node.record(1)["cpu_seconds"] == about(seconds)
+    assert "cannot watch" not in agent.log()
+
+
+@pytest.mark.parametrize("way", ["closed to the agent", "gone before it is seen"])
+def test_time_in_a_cgroup_that_cannot_be_seen_marks_its_job_alone(node, way):
+    with asleep(node, 1, 2):
+        hidden = node.job(1) / "outer/hidden"
+        hidden.parent.mkdir()
+        # As in a pod, where the agent is root but may not ignore a folder's mode.
+        agent = node.start(prefix=["setpriv", "--bounding-set=-dac_override,-dac_read_search"])
+        if way == "closed to the agent":
+            hidden.parent.chmod(0)
+            tools.run(*cgroups.command(hidden, *work(1)))
+        else:
+            agent.process.send_signal(signal.SIGSTOP)
+            try:
+                tools.run(*cgroups.command(hidden, *work(1)))
+                hidden.rmdir()
+            finally:
+                agent.process.send_signal(signal.SIGCONT)
+        agent.scrape()
+    missed = []
+    for record in (node.record(1), node.record(2)):
+        missed.append((1 - record["measured_fraction"]["cpu_seconds"]) * record["elapsed_seconds"])
+    assert missed[0] > missed[1] + 0.8
+
+
+def test_units_in_a_system_container_are_billed_to_it_and_not_to_the_hosts(node):
+    agent = node.start("containers,systemd")
+    folders = {
+        "nginx.service": "system.slice/nginx.service",
+        "shop": "lxc.payload.shop/system.slice/nginx.service",
+        "2b" * 32: f"ecs/{'3c' * 16}/{'2b' * 32}",
+    }
+    for workload, folder in folders.items():
+        (node.top / folder).mkdir(parents=True)
+        node.wait_for(
+            "it", lambda it=workload: agent.scrape().series("hwc_workload_info", workload=it)
+        )
+        tools.run(*cgroups.command(node.top / folder, *work(0.3)))
+    for workload, folder in folders.items():
+        seconds = cgroups.cpu_seconds(node.top / folder)
+        cgroups.remove(node.top / folder.split("/")[0])
+        assert node.record(workload)["cpu_seconds"] == about(seconds)
 
 
 def test_a_pod_is_named_from_its_log_folder_and_the_name_stays_text(node):

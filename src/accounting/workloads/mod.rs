@@ -31,6 +31,10 @@ pub struct Refresh<'a> {
     /// Says whose a sampled cgroup is.
     pub account_of: &'a dyn Fn(u64) -> Account,
     pub node_peaks: NodePeaks,
+    /// The CPU time that was sampled in cgroups that are not known.
+    pub unknown_seconds: f64,
+    /// The workloads that such a cgroup may belong to.
+    pub blind_spots: &'a BTreeSet<WorkloadId>,
     /// How many workloads may have series of their own.
     pub max_series: usize,
     pub now: Moment,
@@ -125,6 +129,8 @@ impl WorkloadTotals {
             }
             let ran_on = ran_on.remove(id).unwrap_or_default();
             let busy_seconds = lived * ran_on.iter().map(|cpu| cpu.weight).sum::<f64>();
+            let unseen_seconds =
+                if refresh.blind_spots.contains(id) { refresh.unknown_seconds } else { 0.0 };
             let is_over = lived == 0.0 && ran_on.is_empty() && !usage.is_waiting();
             if is_over || !counted.contains(id) {
                 continue;
@@ -135,8 +141,9 @@ impl WorkloadTotals {
             for (&measurement, &of_node) in &of_node {
                 let own =
                     if cpus.is_empty() { of_node } else { coverage.of(measurement, party, &cpus) };
+                let own = without_unseen(own, busy_seconds, unseen_seconds);
                 usage.add_coverage_of_parts(measurement, &cpus, lived, own);
-                if usage.add_time(measurement, lived, own, busy_seconds) {
+                if usage.add_time(measurement, lived, own, busy_seconds + unseen_seconds) {
                     shares.add_zeros(party, measurement);
                 }
             }
@@ -161,6 +168,16 @@ impl WorkloadTotals {
     pub fn export(&self, snapshot: &mut Snapshot) {
         self.series.export(snapshot);
     }
+}
+
+/// Lowers a workload's coverage to the part of its work that was seen, should all of the unseen
+/// time have been its own.
+fn without_unseen(own: Coverage, seen_seconds: f64, unseen_seconds: f64) -> Coverage {
+    if unseen_seconds == 0.0 || own.covered() == 0.0 {
+        return own;
+    }
+    let seen_fraction = seen_seconds / (seen_seconds + unseen_seconds);
+    own.keeping(f64::min(1.0, seen_fraction / own.covered()))
 }
 
 fn owner_of(refresh: &Refresh, cgroup: u64) -> CgroupOwner {

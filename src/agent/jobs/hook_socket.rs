@@ -33,7 +33,7 @@ impl HookSocket {
         if let Err(cause) = &listening
             && !self.is_failing
         {
-            warn!("Slurm's hooks will not be heard: {cause}");
+            warn!("schedulers' hooks will not be heard: {cause}");
         }
         self.is_failing = listening.is_err();
         self.server = listening.ok();

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::hardware::host::Host;
 use crate::model::record::{CheckpointEntry, NodePeaks, Record};
 use crate::model::workload::WorkloadId;
-use crate::model::{Delta, Owner};
+use crate::model::{Delta, Family, Owner, ROOT_CGROUP};
 use crate::os::clock::Clock;
 use crate::workloads::hooks::HookEvent;
 use crate::workloads::{CgroupTree, Cgroups, Identity, Registry};
@@ -101,13 +101,17 @@ impl JobState {
             unread_cpus.extend(host.cpus.iter().map(|cpu| cpu.id));
             unread_cpus.retain(|cpu| host.isolated.contains(cpu));
         }
+        let workloads = self.registry.workloads();
+        let blind_spots = self.tree.take_blind_spots(|id| workloads.contains_key(id));
         let grown = self.totals.add(&Refresh {
             deltas,
             cpus: &host.cpus,
             unread_cpus: &unread_cpus,
-            workloads: &self.registry.workloads(),
+            workloads: &workloads,
             account_of: &|cgroup| self.tree.account(cgroup),
             node_peaks: self.node_peaks,
+            unknown_seconds: self.seconds_of_unknown_cgroups(deltas),
+            blind_spots: &blind_spots,
             max_series: self.config.workloads.max_workloads,
             now,
         });
@@ -119,6 +123,18 @@ impl JobState {
     fn has_unknown_cgroup(&self, deltas: &[Delta]) -> bool {
         let mut parts = deltas.iter().flat_map(|delta| &delta.by_owner);
         parts.any(|part| matches!(part.owner, Owner::Cgroup(id) if !self.tree.knows(id)))
+    }
+
+    fn seconds_of_unknown_cgroups(&self, deltas: &[Delta]) -> f64 {
+        let times = deltas.iter().filter(|it| it.meter.series.family == Family::WorkloadCpuSeconds);
+        let mut seconds = 0.0;
+        for part in times.flat_map(|delta| &delta.by_owner) {
+            if matches!(part.owner, Owner::Cgroup(id) if id != ROOT_CGROUP && !self.tree.knows(id))
+            {
+                seconds += part.seconds;
+            }
+        }
+        seconds
     }
 
     /// The next revision of a workload's record.

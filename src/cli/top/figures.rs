@@ -164,8 +164,8 @@ fn gpu(address: &str, rates: &Rates) -> Gpu {
 fn workload(kind: &str, id: &str, rates: &Rates) -> Workload {
     let name = match (rates.label("pod_namespace"), rates.label("pod_name"), rates.label("name")) {
         (Some(namespace), Some(pod), _) => format!("{namespace}/{pod}"),
-        (_, _, Some(name)) if kind == "slurm" => format!("{id} {name}"),
-        (_, _, name) => name.unwrap_or(id).to_owned(),
+        (_, _, Some(name)) => format!("{id} {name}"),
+        _ => id.to_owned(),
     };
     Workload {
         kind: kind.to_owned(),

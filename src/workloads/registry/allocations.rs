@@ -119,7 +119,8 @@ impl Registry {
 
     /// Makes a partial record, without totals, of a job of which only the hooks have told.
     fn add_missed_job(&mut self, prolog: &HookEvent) {
-        let name = CgroupName { kind: prolog.kind(), id: prolog.job_id.clone() };
+        let Some(kind) = prolog.kind() else { return };
+        let name = CgroupName { kind, id: prolog.job.job_id.clone() };
         let id = self.begin(&name, None);
         let Some(followed) = self.workloads.get_mut(&id) else { return };
         prolog.apply(followed);

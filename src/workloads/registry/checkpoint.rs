@@ -72,12 +72,11 @@ impl Registry {
     fn await_further_steps(&mut self, entry: &CheckpointEntry) -> Option<WorkloadId> {
         let record = &entry.record;
         let mut prologs = self.prologs.list.iter().map(|prolog| &prolog.hook);
-        let prolog =
-            prologs.find(|it| it.kind().label == record.kind && it.job_id == record.workload)?;
+        let prolog = prologs.find(|it| it.is_about_record(record))?;
         if prolog.restart_count() != record.names.restart_count {
             return None;
         }
-        let name = CgroupName { kind: prolog.kind(), id: entry.cgroup_id.clone()? };
+        let name = CgroupName { kind: prolog.kind()?, id: entry.cgroup_id.clone()? };
         if let Some(newer) = self.latest.get(&name).and_then(|id| self.workloads.get_mut(id)) {
             // Its new cgroup is a further step's or, if hooks were missed, another attempt's.
             newer.workload.names.restart_count = None;

@@ -1,6 +1,6 @@
-//! Docker's and Podman's containers.
+//! Docker's and Podman's containers, and so those of Amazon ECS.
 
-use super::{Nesting, Scheduler, is_hex};
+use super::{Nesting, Scheduler, is_hex, kubernetes};
 use crate::config::Follow;
 use crate::model::workload::WorkloadKind;
 
@@ -18,6 +18,8 @@ pub const SCHEDULER: Scheduler = Scheduler {
     id_of,
     part_of: super::no_parts,
     nesting: Nesting::OuterWins,
+    read_hook: None,
+    example_path: |number| format!("system.slice/docker-{number:012x}{:052}.scope", 0),
 };
 
 fn id_of(above: &[&str], last: &str) -> Option<String> {
@@ -27,5 +29,12 @@ fn id_of(above: &[&str], last: &str) -> Option<String> {
             return Some(id.to_owned());
         }
     }
-    (above.ends_with(&["docker"]) && is_hex(last, ID_DIGITS)).then(|| last.to_owned())
+    // Without systemd, a container's folder is its bare id, in whatever `--cgroup-parent` names.
+    let is_container = is_hex(last, ID_DIGITS) && !above.ends_with(&["buildkit"]) && !is_pod(above);
+    is_container.then(|| last.to_owned())
+}
+
+fn is_pod(path: &[&str]) -> bool {
+    let Some((last, above)) = path.split_last() else { return false };
+    (kubernetes::SCHEDULER.id_of)(above, last).is_some()
 }

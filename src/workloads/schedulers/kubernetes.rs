@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use super::{Nesting, Scheduler, containers, is_hex, systemd};
 use crate::config::Follow;
-use crate::model::record::Names;
-use crate::model::workload::WorkloadKind;
+use crate::model::record::{CgroupFolder, Names};
+use crate::model::workload::{ContainerCpus, WorkloadKind};
 use crate::os::files::Files;
+use crate::workloads::Cgroups;
 
 /// This joins a pod's slice to a container, where containerd keeps both under its own service.
 const CONTAINERD_COLON: &str = ".slice:cri-containerd:";
@@ -23,7 +24,16 @@ pub const SCHEDULER: Scheduler = Scheduler {
     id_of,
     part_of: container_of,
     nesting: Nesting::WinsIf(only_keeps_pods),
+    read_hook: None,
+    example_path: |number| {
+        format!("kubepods.slice/kubepods-pod{}.slice", example_pod_uid(number).replace('-', "_"))
+    },
 };
+
+/// The UID of an invented pod.
+pub fn example_pod_uid(number: u64) -> String {
+    format!("{number:08x}-0000-4000-8000-000000000000")
+}
 
 fn id_of(above: &[&str], last: &str) -> Option<String> {
     let uid = match above {
@@ -61,6 +71,35 @@ fn only_keeps_pods(outer: WorkloadKind, below: &[&str]) -> bool {
         return below.iter().any(|part| matches!(*part, "kubelet" | "kubelet.slice"));
     }
     outer == systemd::SCHEDULER.kind && matches!(below, [only] if only.contains(CONTAINERD_COLON))
+}
+
+/// The CPUs that a pod's containers are confined to. Kubelet's static CPU manager gives a cpuset to
+/// each container, and none to the pod.
+pub fn container_cpus(cgroups: &Cgroups, pod_folders: &[CgroupFolder]) -> ContainerCpus {
+    let mut all = ContainerCpus::default();
+    for CgroupFolder { path, .. } in pod_folders {
+        let is_container = path.contains(CONTAINERD_COLON);
+        let containers = if is_container { vec![path.clone()] } else { cgroups.children(path) };
+        for container in containers {
+            let Some(cpus) = cgroups.narrowed_cpus(&container) else { continue };
+            // Only a container that asks for whole CPUs, in a Guaranteed pod, has them to itself.
+            // Kubelet sets no quota for it, or one of just those CPUs.
+            let count = cpus.len() as f64;
+            let has_them_whole = cgroups.cpu_quota(&container).is_none_or(|quota| quota == count);
+            let is_exclusive = is_guaranteed(path) && has_them_whole;
+            let set = if is_exclusive { &mut all.exclusive } else { &mut all.shared };
+            for cpu in cpus.iter() {
+                set.insert(*cpu);
+            }
+        }
+    }
+    all
+}
+
+/// The other QoS classes are named in a pod's own folder, or in the one above it.
+fn is_guaranteed(pod_path: &str) -> bool {
+    let mut folders = pod_path.rsplit('/').take(2);
+    !folders.any(|folder| folder.contains("burstable") || folder.contains("besteffort"))
 }
 
 /// The names of the pods, by UID. Kubelet names each pod's log folder `NAMESPACE_NAME_UID`.

@@ -1,9 +1,13 @@
 //! Slurm's jobs, on cgroup v1 and v2.
 
+use anyhow::Result;
+
 use super::{Nesting, Scheduler, is_number};
 use crate::config::Follow;
+use crate::model::record::{Exit, Names};
 use crate::model::workload::WorkloadKind;
 use crate::workloads::Cgroups;
+use crate::workloads::hooks::{JobDetails, Variables, job_number, number, text};
 
 /// A job is known by its id or, from Slurm 26.05, by its SLUID.
 pub const SCHEDULER: Scheduler = Scheduler {
@@ -17,6 +21,8 @@ pub const SCHEDULER: Scheduler = Scheduler {
     id_of,
     part_of: step_of,
     nesting: Nesting::OuterWins,
+    read_hook: Some(read_hook),
+    example_path: |number| format!("system.slice/slurmstepd.scope/job_{number}"),
 };
 
 fn id_of(above: &[&str], last: &str) -> Option<String> {
@@ -72,6 +78,35 @@ fn job_id_in(title: &str) -> Option<&str> {
     let (_, in_brackets) = title.split_once('[')?;
     let (id, _) = in_brackets.split_once('.')?;
     is_number(id).then_some(id)
+}
+
+/// Reads the variables that slurmd gives its hooks. The job's own are not among them.
+fn read_hook(variables: Variables) -> Result<JobDetails> {
+    let names = Names {
+        // Slurm sets no name, but a site's own hook can.
+        name: text(variables, "SLURM_JOB_NAME"),
+        user: text(variables, "SLURM_JOB_USER"),
+        uid: number(variables, "SLURM_JOB_UID"),
+        account: text(variables, "SLURM_JOB_ACCOUNT"),
+        partition: text(variables, "SLURM_JOB_PARTITION"),
+        cluster: text(variables, "SLURM_CLUSTER_NAME"),
+        restart_count: number(variables, "SLURM_JOB_RESTART_COUNT"),
+        ..Names::default()
+    };
+    Ok(JobDetails {
+        job_id: job_number(variables, "SLURM_JOB_ID")?,
+        sluid: text(variables, "SLURM_JOB_SLUID"),
+        node: text(variables, "SLURMD_NODENAME"),
+        names,
+        exit: exit(variables).unwrap_or_default(),
+    })
+}
+
+/// Slurm gives an epilog the job's exit code and signal in the form `3:0`.
+fn exit(variables: Variables) -> Option<Exit> {
+    let both = text(variables, "SLURM_JOB_EXIT_CODE2")?;
+    let (code, signal) = both.split_once(':')?;
+    Some(Exit::new(code.parse().ok()?, signal.parse().ok()?))
 }
 
 #[cfg(test)]

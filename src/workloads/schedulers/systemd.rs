@@ -15,13 +15,16 @@ pub const SCHEDULER: Scheduler = Scheduler {
     },
     id_of,
     part_of: super::no_parts,
-    // The init system of a container or a user has units that are named like the host's.
-    nesting: Nesting::Ignored,
+    nesting: Nesting::OuterWins,
+    read_hook: None,
+    example_path: |number| format!("system.slice/worker-{number}.service"),
 };
 
 fn id_of(above: &[&str], last: &str) -> Option<String> {
-    let is_in_slice = above.last().is_none_or(|parent| parent.ends_with(".slice"));
+    // The host's units have only slices above them. Any other folder there is a container's or a
+    // user's, whose own systemd has units that are named like the host's.
+    let is_hosts = above.iter().all(|folder| folder.ends_with(".slice"));
     let is_session_or_machine =
         last.ends_with(".scope") && (last.starts_with("session-") || last.starts_with("machine-"));
-    (is_in_slice && (last.ends_with(".service") || is_session_or_machine)).then(|| last.to_owned())
+    (is_hosts && (last.ends_with(".service") || is_session_or_machine)).then(|| last.to_owned())
 }

@@ -1,11 +1,12 @@
 //! The layouts of real schedulers and runtimes, as paths.
 
+use clap::ValueEnum;
 use proptest::prelude::*;
 
 use super::*;
 use crate::config::Follow::*;
 
-const ALL: &[Follow] = &[Slurm, Kubernetes, Containers, Systemd];
+const ALL: &[Follow] = &[Slurm, Kubernetes, Containers, Systemd, Pbs, Lsf, GridEngine, Nomad];
 const UID: &str = "0b9c1f6e-52d4-4a7b-8e13-7f20c5d9a641";
 
 /// Paths and answers have `UID`, `UID_` and `CID` for the long identifiers.
@@ -78,6 +79,13 @@ fn every_container_and_systemd_layout() {
         ("user.slice/user-1000.slice/user@1000.service/user.slice/libpod-CID.scope", "container CID"),
         ("system.slice/web.service/libpod-payload-CID", "container CID"),
         ("machine.slice/libpod-conmon-CID.scope", ""),
+        ("ci/runners/CID/inner", "container CID"),
+        ("CID", "container CID"),
+        ("ci.slice/docker-CID.scope", "container CID"),
+        ("ecs/HASH/CID", "container CID"),
+        ("ecs/HASH", ""),
+        ("ecstasks.slice/ecstasks-HASH.slice/docker-CID.scope", "container CID"),
+        ("kubepods/burstable/podUID/CID", ""),
         ("docker/buildkit/CID", ""),
         ("system.slice/sshd.service", ""),
     ]);
@@ -87,8 +95,106 @@ fn every_container_and_systemd_layout() {
         ("user.slice/user-1000.slice/session-3.scope", "service session-3.scope"),
         (r"machine.slice/machine-qemu\x2d1\x2dvm.scope/libvirt/vcpu0", r"service machine-qemu\x2d1\x2dvm.scope"),
         ("system.slice/docker-CID.scope/system.slice/sshd.service", ""),
+        ("lxc.payload.shop/system.slice/sshd.service", ""),
+        ("lxc/101/ns/system.slice/sshd.service", ""),
+        ("some-other-runtime/box/user.slice/user-0.slice/session-3.scope", ""),
+        ("user.slice/user-5.slice/user@5.service/app.slice/sshd.service", "service user@5.service"),
         ("system.slice/slurmstepd.scope", ""),
     ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn every_lxc_layout() {
+    check(ALL, &[
+        ("lxc.payload.shop/system.slice/nginx.service", "container shop"),
+        ("lxc.payload.sales_shop.eu/.lxc", "container sales_shop.eu"),
+        ("lxc.payload.shop/system.slice/docker-CID.scope", "container shop"),
+        ("lxc.payload.shop/lxc.payload.inner", "container shop"),
+        ("lxc.payload/shop/init.scope", "container shop"),
+        ("lxc/101/ns/system.slice/nginx.service", "container 101"),
+        ("lxc.monitor.shop", ""),
+        ("lxc.monitor/101", ""),
+        ("lxc.pivot", ""),
+        ("lxc.payload.", ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn every_pbs_layout() {
+    check(ALL, &[
+        ("pbs_jobs.service/jobid/12.server", "pbs 12"),
+        ("pbs_jobs.service/jobid/12[3].head.example.org/inner", "pbs 12[3]"),
+        ("pbs_jobs.service/jobid/12.server/pbs_jobs.service/jobid/13.server", "pbs 12"),
+        ("pbs_jobs.service/jobs/12", "pbs 12"),
+        ("pbs_jobs.service/jobs/12.server", "pbs 12"),
+        ("pbs_jobs.service/jobs/12.1/1", "pbs 12"),
+        ("pbs_jobs.service/jobs/12.4/1", "pbs 12[3]"),
+        ("pbspro.service/jobid/12.server", "pbs 12"),
+        ("pbspro/12.server", "pbs 12"),
+        ("system.slice/web.service/pbs_jobs.service/jobid/12.server", "service web.service"),
+    ]);
+    check(&[Pbs], &[
+        ("pbs_jobs.service/jobid", ""),
+        ("pbs_jobs.service/jobid/12.server.orphan", ""),
+        ("pbs_jobs.service/jobid/12[].server", ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn every_lsf_layout() {
+    check(ALL, &[
+        ("lsf/cluster1/job.19.2077.1790000000", "lsf 19"),
+        ("lsf/cluster1/job.19[1].2077.1790000000/inner", "lsf 19[1]"),
+        ("lsf/cluster1", ""),
+        ("lsf/cluster1/job.x.1.2", ""),
+        ("lsf/job.19.2077.1790000000", ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn every_grid_engine_layout() {
+    let jobs = "ocs8012.slice/ocs8012-jobs.slice";
+    check(ALL, &[
+        (&format!("{jobs}/ocs8012.1234.scope"), "gridengine 1234"),
+        (&format!("{jobs}/ocs8012.1234.5.scope"), "gridengine 1234.5"),
+        (&format!("{jobs}/ocs8012-jobs-1234.slice/ocs8012.1234.master.scope"), "gridengine 1234"),
+        (&format!("{jobs}/ocs8012-jobs-1234.5.slice/ocs8012.1234.5.1.node2.scope"), "gridengine 1234.5"),
+        (&format!("{jobs}/other.1234.scope"), ""),
+        ("ocs8012.slice/ocs8012-execd.service", "service ocs8012-execd.service"),
+        ("system.slice/ocs8012.1234.scope", ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn every_nomad_layout() {
+    check(ALL, &[
+        ("nomad.slice/share.slice/UID.web.scope", "nomad UID.web"),
+        ("nomad.slice/reserve.slice/UID.db.v2.scope/inner", "nomad UID.db.v2"),
+        ("nomad.slice/UID.web.scope", "nomad UID.web"),
+        ("nomad/UID.web", "nomad UID.web"),
+        ("nomad/reserve/UID.web", "nomad UID.web"),
+        ("nomad/share", ""),
+        ("nomad.slice/share.slice/UID.scope", ""),
+    ]);
+}
+
+#[test]
+fn every_kind_has_an_example_that_it_finds() {
+    assert_eq!(ALL, Follow::value_variants());
+    for follow in ALL {
+        assert!(example_path(*follow, 7).is_some(), "{follow:?}");
+    }
+    for scheduler in SCHEDULERS {
+        let path = (scheduler.example_path)(7);
+        let parts: Vec<&str> = path.split('/').collect();
+        let found = owner(&parts, ALL).map(|found| (found.name.kind, found.depth));
+        assert_eq!(found, Some((scheduler.kind, parts.len())), "{path}");
+    }
 }
 
 #[test]

@@ -15,6 +15,8 @@ use crate::os::clock::Clock;
 use crate::os::files::{Files, Tree};
 use crate::workloads::hooks::{HookEvent, Stage};
 
+mod pods;
+
 const SCOPE: &str = "system.slice/slurmstepd.scope";
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ struct Bench {
 
 fn new_state(files: &Arc<Changing>, boot_id: &str, clock: &Clock) -> JobState {
     let mut config = Config::default();
-    config.workloads.kinds = vec![Follow::Slurm, Follow::Kubernetes];
+    config.workloads.kinds = vec![Follow::Slurm, Follow::Kubernetes, Follow::Lsf];
     let identity = Identity { node: "node".into(), is_simulated: false, boot_id: boot_id.into() };
     JobState::new(Cgroups { files: files.clone() }, identity, &config, clock)
 }
@@ -131,7 +133,8 @@ impl Bench {
 
     fn hook(&mut self, stage: Stage, variables: &[(&str, &str)]) {
         let variables: std::collections::HashMap<_, _> = variables.iter().copied().collect();
-        let hook = HookEvent::new(stage, &|name| Some(variables.get(name)?.to_string()));
+        let hook =
+            HookEvent::new(Follow::Slurm, stage, &|name| Some(variables.get(name)?.to_string()));
         self.state.apply_hook(hook.unwrap());
     }
 
@@ -488,4 +491,40 @@ fn allocated_cpus_are_told_from_those_that_were_used() {
         records.iter().map(|it| (it.allocated_cpus, it.used_cpus.as_deref())).collect();
     assert_eq!(cpus, [(Some(2), Some("0")), (None, Some("0"))]);
     assert_eq!(bench.exported(Family::WorkloadAllocatedCpus), [""; 0]);
+}
+
+#[test]
+fn the_kernels_account_sums_a_jobs_cgroups_and_counts_one_hierarchy() {
+    let mut bench = Bench::new(&["/perf_event", "/unified", "/cpuacct"]);
+    for (folder, seconds) in [("job.7.1.1", 2), ("job.7.2.1", 3)] {
+        bench.write(
+            &format!("cpuacct/lsf/c/{folder}/cpuacct.usage"),
+            &format!("{seconds}000000000"),
+        );
+        bench.write(
+            &format!("unified/lsf/c/{folder}/cpu.stat"),
+            &format!("usage_usec {seconds}000000"),
+        );
+        bench.make(&format!("cpuacct/lsf/c/{folder}"));
+        bench.make(&format!("unified/lsf/c/{folder}"));
+    }
+    bench.refresh(Owner::Agent);
+    bench.remove("job.7.1.1");
+    bench.write("cpuacct/lsf/c/job.7.2.1/cpuacct.usage", "4000000000");
+    bench.refresh(Owner::Agent);
+    bench.remove("lsf");
+    assert_eq!(bench.finished()[0].total("cpu_seconds"), Some(6.0));
+}
+
+#[test]
+fn a_hook_names_no_other_schedulers_job_of_the_same_number() {
+    let mut bench = Bench::new(&[""]);
+    let jobs = [bench.job(7), bench.make("lsf/c/job.7.1.1")];
+    bench.hook(Stage::Prolog, &[("SLURM_JOB_ID", "7"), ("SLURM_JOB_USER", "ada")]);
+    bench.run(&jobs);
+    bench.remove(SCOPE);
+    bench.remove("lsf");
+    let records = bench.finished();
+    let users: Vec<_> = records.iter().map(|it| (&*it.kind, it.names.user.as_deref())).collect();
+    assert_eq!(users, [("slurm", Some("ada")), ("lsf", None)]);
 }
