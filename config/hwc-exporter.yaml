@@ -55,6 +55,9 @@ measurements:
   # What to count even though counters then have to multiplex, such as flops_by_precision.
   enable: []
   disable: []
+  # Optional measurements are dropped until each CPU has this many counters free for users' own
+  # tools. `perf stat -e cycles,instructions` needs 2. See docs/hardware.md.
+  spare_counters: 0
 
 # Further events in perf's syntax, counted into hwc_events_total. See docs/profiles.md.
 events:

@@ -1,5 +1,5 @@
 # A two-socket Zen 4 server with four channels in use on each. Controllers are numbered across the
-# sockets, and each opens only on its own.
+# sockets, and each opens only on its own. They agree with the fabric only while traffic is even.
 extends: [parts/zen4]
 cpu:
   model: 0x11
@@ -28,14 +28,23 @@ pmus:
       package: {rate: [250, 210], idle: 60}
 truth: {memory_bytes: [102.4e9, 64e9]}
 expect:
-  memory_io: # four controllers, 64 bytes a command
-    hwc_memory_io_bytes_total{direction="read"}: 76.8e9, 51.2e9 per socket
-    hwc_memory_io_bytes_total{direction="write"}: 25.6e9, 12.8e9 per socket
+  memory_io: # four channels, 64 bytes a beat
+    hwc_memory_io_bytes_total{direction="read",source="amd_df"}: 76.8e9, 51.2e9 per socket
+    hwc_memory_io_bytes_total{direction="write",source="amd_df"}: 25.6e9, 12.8e9 per socket
   memory_estimate: not_needed
-  link_io: # eight links, 64 bytes a beat
-    hwc_link_io_bytes_total{direction="transmit"}: 12.8e9 per socket
-  pcie_io: # four root complexes, 64 bytes a beat
-    hwc_pcie_io_bytes_total{direction="read"}: 5.12e9 per socket
-    hwc_pcie_io_bytes_total{direction="write"}: 2.56e9 per socket
+  link_io: opt_in
+  pcie_io: opt_in
   package_energy:
     hwc_energy_joules_total{domain="package",source="power"}: 250, 210 per socket
+expect_enabled:
+  link_io, pcie_io:
+    link_io: &links # eight links, 64 bytes a beat
+      hwc_link_io_bytes_total{direction="transmit"}: 12.8e9 per socket
+    pcie_io: &devices # four root complexes, 64 bytes a beat
+      hwc_pcie_io_bytes_total{direction="read"}: 5.12e9 per socket
+      hwc_pcie_io_bytes_total{direction="write"}: 2.56e9 per socket
+  memory_io_from_umc:
+    memory_io: # four controllers, 64 bytes a command
+      hwc_memory_io_bytes_total{direction="read",source="amd_umc"}: 76.8e9, 51.2e9 per socket
+    link_io: *links
+    pcie_io: *devices

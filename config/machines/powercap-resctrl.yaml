@@ -1,8 +1,8 @@
-# A two-socket Broadwell Xeon, older than every profile, on which only files measure energy and
-# traffic. The platform zone takes folder 1, a package shows again through MMIO, and the first
+# A two-socket Xeon that no profile knows, on which only files measure energy and traffic.
+# The platform zone takes folder 1, a package shows again through MMIO, and the first
 # package's meter has so short a range that it wraps every 30 seconds.
 extends: [parts/intel]
-cpu: {model: 0x4f, brand: Intel(R) Xeon(R) CPU E5-2650 v4 @ 2.20GHz}
+cpu: {model: 0x56, brand: A Xeon that no profile knows}
 topology: {sockets: 2, cores: 12, threads: 2}
 pmus: {power: null}
 powercap:

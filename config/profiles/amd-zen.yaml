@@ -7,11 +7,18 @@ counters:
   amd_df: 4
 
 measurements:
+  # APERF and IRPERF count the same without a counter. Linux hides IRPERF where it is inaccurate.
   cycles:
+    - pmu: [cpu]
+      document: Linux arch/x86/events/msr.c
+      count: [{event: aperf, from: msr}]
     - pmu: [cpu]
       document: ls_not_halted_cyc in perf's amdzen events
       count: [{event: event=0x76}]
   instructions:
+    - pmu: [cpu]
+      document: Linux arch/x86/events/msr.c
+      count: [{event: irperf, from: msr}]
     - pmu: [cpu]
       document: ex_ret_instr in perf's amdzen events
       count: [{event: event=0xc0}]

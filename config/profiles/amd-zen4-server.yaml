@@ -13,6 +13,8 @@ measurements:
     - pmu: [amd_umc]
       document: umc_cas_cmd in perf's amdzen4 events
       advice: run `modprobe amd-uncore`, on Linux 6.7 or later; a virtual machine has none
+      opt_in: memory_io_from_umc
+      distrusted: {why: amd_umc can see half of Zen 4's channels and count each twice}
       count:
         - {event: "event=0x0a,rdwrmask=1", times: 64, labels: &read {memory: dram, direction: read}}
         - {event: "event=0x0a,rdwrmask=2", times: 64, labels: &write {memory: dram, direction: write}}

@@ -25,9 +25,25 @@ measurements:
       advice: run `mount -t resctrl resctrl /sys/fs/resctrl`
       count: [{event: mbm_total_bytes, labels: {memory: dram, direction: mixed}}]
     - pmu: [cpu]
+      document: &with_prefetches ls_any_fills_from_sys and l2_pf_miss_l2_l3 in perf's amdzen4 events
+      opt_in: prefetched_fills
+      takes_freed_counters: true
+      count:
+        - {event: "event=0x44,umask=0x48", times: 64, labels: {memory: dram, direction: read}}
+        - {event: "event=0x72,umask=0x1f", times: 64, labels: {memory: dram, direction: read}}
+    - pmu: [cpu]
       document: ls_any_fills_from_sys in perf's amdzen4 events
       count: [{event: "event=0x44,umask=0x48", times: 64, labels: {memory: dram, direction: read}}]
   memory_fills:
+    # A line that the L2's prefetcher fetched reaches the L1 from the L2, and so is no fill from
+    # memory. The mask leaves out the L1's prefetchers, whose lines are.
+    - pmu: [cpu]
+      document: *with_prefetches
+      opt_in: prefetched_fills
+      takes_freed_counters: true
+      count:
+        - {event: "event=0x44,umask=0x48"}
+        - {event: "event=0x72,umask=0x1f"}
     - pmu: [cpu]
       document: ls_any_fills_from_sys in perf's amdzen4 events
       count: [{event: "event=0x44,umask=0x48"}]

@@ -13,3 +13,10 @@ measurements:
       count:
         - {event: event=0x1a5, times: 32, labels: {memory: dram, direction: read}}
         - {event: event=0x1db, labels: {memory: dram, direction: write}}
+
+  package_energy:
+    # The whole socket, with its memory, which has no sensor of its own.
+    - pmu: [hwmon]
+      document: Linux Documentation/hwmon/acpi_power_meter.rst, and the labels in NVIDIA's firmware
+      advice: only NVIDIA's Grace has it; there, run `modprobe acpi_power_meter`
+      count: [{event: grace_socket, labels: {domain: package}}]

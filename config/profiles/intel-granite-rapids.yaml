@@ -15,3 +15,12 @@ measurements:
         - {event: "event=0x05,umask=0xf0", times: 64, labels: {memory: dram, direction: write}}
         - {event: "event=0x06,umask=0xf0", times: 64, labels: {memory: dram, direction: write}}
   hbm_io: []
+
+  # The fault in Sapphire Rapids' DRAM unit never applied to these.
+  dram_energy:
+    - pmu: [power]
+      document: Linux drivers/powercap/intel_rapl_common.c
+      count: [{event: energy-ram, scale: kernel, labels: {domain: dram}}]
+    - pmu: [powercap]
+      document: Linux Documentation/power/powercap/powercap.rst
+      count: [{event: dram, labels: {domain: dram}}]

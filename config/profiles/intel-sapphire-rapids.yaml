@@ -44,3 +44,14 @@ measurements:
       count:
         - {event: event=0x01}
         - {event: elapsed, counters: 0, into: hwc_uncore_observed_seconds_total}
+
+  dram_energy:
+    # Commit "perf/x86/rapl: Use standard Energy Unit for SPR Dram RAPL domain" mended the first.
+    - pmu: [power]
+      document: Linux arch/x86/events/rapl.c
+      opt_in: dram_energy_from_perf
+      distrusted: {before_linux: "6.1", why: perf's DRAM joules can be four times too low before Linux 6.1}
+      count: [{event: energy-ram, scale: kernel, labels: {domain: dram}}]
+    - pmu: [powercap]
+      document: Linux Documentation/power/powercap/powercap.rst
+      count: [{event: dram, labels: {domain: dram}}]

@@ -7,6 +7,15 @@ match:
 counters:
   cpu: 4
 
+# By Intel's product pages, these have one AVX-512 unit. Gold 5122 and 5222 have two.
+peak_flops_by_brand:
+  Bronze 3: 16
+  Silver 4: 16
+  Gold 511: 16
+  Gold 5120: 16
+  Gold 521: 16
+  Gold 5220: 16
+
 measurements:
   flops:
     - pmu: [cpu]

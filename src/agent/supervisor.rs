@@ -38,6 +38,8 @@ pub struct Supervisor {
     /// This is set while something does not work that a new plan might mend.
     retry: Option<Retry>,
     gap_log: GapLog,
+    /// The last plan's shortage of spare counters, so that the log tells of each only once.
+    spare_counter_shortage: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +60,7 @@ impl Supervisor {
             is_paused: false,
             retry: None,
             gap_log: GapLog::default(),
+            spare_counter_shortage: None,
             platform,
             host,
             host_changes,
@@ -168,6 +171,11 @@ impl Supervisor {
         let is_unreadable = plan.outcomes.iter().any(|it| it.cause.reason == Reason::Failed);
         self.schedule_retry(was_refused || is_unreadable || had_fault || has_fault);
         self.gap_log.update(&statuses);
+        let shortage = plan.spare_counter_shortage(&self.host, &self.config);
+        if let Some(text) = shortage.as_ref().filter(|_| shortage != self.spare_counter_shortage) {
+            warn!("{text}");
+        }
+        self.spare_counter_shortage = shortage;
     }
 
     /// The longer a fault has lasted, the less often it is worth a trial.

@@ -164,6 +164,8 @@ pub struct Measurements {
     pub enable: Vec<serde_saphyr::Spanned<String>>,
     #[serde(deserialize_with = "yaml::or_default")]
     pub disable: Vec<serde_saphyr::Spanned<String>>,
+    /// How many programmable counters of each CPU to leave to other programs.
+    pub spare_counters: u8,
 }
 
 impl Measurements {

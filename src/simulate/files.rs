@@ -20,6 +20,8 @@ const CPUS: &str = "/sys/devices/system/cpu";
 const PROC_STAT: &str = "/proc/stat";
 const TICKS_PER_SECOND: f64 = 100.0;
 const MICROJOULES_PER_JOULE: f64 = 1e6;
+/// A power sensor gives the mean over this many seconds.
+const AVERAGING_SECONDS: f64 = 0.05;
 
 /// The files of a simulated machine.
 pub struct SimulatedFiles {
@@ -28,6 +30,8 @@ pub struct SimulatedFiles {
     tree: Tree,
     /// The files that hold a count, by path.
     counts: BTreeMap<String, CountFile>,
+    /// The files that hold a power, by path, each with a meter of microjoules.
+    powers: BTreeMap<String, Meter>,
     /// The seconds for which each CPU is busy, by CPU number.
     busy_seconds: Vec<Meter>,
     cgroups: Mutex<CgroupFiles>,
@@ -47,6 +51,7 @@ impl SimulatedFiles {
             world: world.clone(),
             tree: Tree::default(),
             counts: BTreeMap::new(),
+            powers: BTreeMap::new(),
             busy_seconds: world.places.iter().map(|it| world.meter(busy, it, Scope::Cpu)).collect(),
             cgroups: Mutex::default(),
         };
@@ -59,6 +64,9 @@ impl SimulatedFiles {
         }
         for (folder, zone) in &machine.powercap {
             files.put_zone(folder, zone, machine.socket_of_zone(folder));
+        }
+        for (folder, sensor) in &machine.hwmon {
+            files.put_sensor(folder, sensor);
         }
         if let Some(bytes_per_second) = machine.resctrl {
             files.put_resctrl(&world, bytes_per_second);
@@ -132,10 +140,22 @@ impl SimulatedFiles {
         let folder = format!("/sys/class/powercap/{name}");
         self.put(format!("{folder}/name"), &zone.name);
         self.put(format!("{folder}/max_energy_range_uj"), zone.range_uj);
+        let meter = self.microjoule_meter(zone, socket);
+        self.put_count(format!("{folder}/energy_uj"), CountFile { meter, largest: zone.range_uj });
+    }
+
+    fn put_sensor(&mut self, name: &str, sensor: &Zone) {
+        let folder = format!("/sys/class/hwmon/{name}");
+        self.put(format!("{folder}/power1_oem_info"), &sensor.name);
+        let path = format!("{folder}/power1_average");
+        self.put(&path, "");
+        self.powers.insert(path, self.microjoule_meter(sensor, sensor.socket_of_sensor()));
+    }
+
+    fn microjoule_meter(&self, zone: &Zone, socket: u32) -> Meter {
         let places = &self.world.places;
         let place = places.iter().find(|place| place.socket == socket).unwrap_or(&places[0]);
-        let meter = self.world.meter(zone.rate(MICROJOULES_PER_JOULE), place, Scope::Socket);
-        self.put_count(format!("{folder}/energy_uj"), CountFile { meter, largest: zone.range_uj });
+        self.world.meter(zone.rate(MICROJOULES_PER_JOULE), place, Scope::Socket)
     }
 
     fn put_resctrl(&mut self, world: &World, bytes_per_second: f64) {
@@ -177,6 +197,11 @@ impl Files for SimulatedFiles {
         if let Some(file) = self.counts.get(path) {
             let count = self.world.count(&file.meter, 0.0, now) as u128;
             return Ok(format!("{}\n", count % (u128::from(file.largest) + 1)));
+        }
+        if let Some(meter) = self.powers.get(path) {
+            let end = now.max(AVERAGING_SECONDS);
+            let microjoules = self.world.count(meter, end - AVERAGING_SECONDS, end);
+            return Ok(format!("{:.0}\n", microjoules / AVERAGING_SECONDS));
         }
         if let Ok(text) = self.tree.read(path) {
             return Ok(text);

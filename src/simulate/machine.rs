@@ -33,6 +33,9 @@ pub struct Machine {
     /// By folder, such as `intel-rapl:0`.
     #[serde(default)]
     pub powercap: BTreeMap<String, Zone>,
+    /// Power sensors, by their folder under `/sys/class/hwmon`. Each `name` is an ACPI meter's label.
+    #[serde(default)]
+    pub hwmon: BTreeMap<String, Zone>,
     /// The bytes per second through each L3 at full load, if the machine has resctrl.
     pub resctrl: Option<f64>,
     /// Further text files, by path.
@@ -141,7 +144,7 @@ pub enum RateUnit {
     Tsc,
 }
 
-/// An energy meter under `/sys/class/powercap`.
+/// An energy meter under `/sys/class/powercap`, or a power sensor.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Zone {
@@ -152,10 +155,20 @@ pub struct Zone {
     #[serde(default)]
     idle: f64,
     /// The largest count before it wraps.
+    #[serde(default = "no_range")]
     pub range_uj: u64,
 }
 
+fn no_range() -> u64 {
+    u64::MAX
+}
+
 impl Zone {
+    /// The socket of a power sensor, which is the number that ends its label.
+    pub fn socket_of_sensor(&self) -> u32 {
+        self.name.rsplit(' ').next().and_then(|number| number.parse().ok()).unwrap_or(0)
+    }
+
     /// How fast the zone counts, at so many counts to the joule.
     pub fn rate(&self, counts_per_joule: f64) -> Rate {
         Rate {

@@ -292,16 +292,21 @@ fn core_unit<'a>(world: &'a World, place: &Place) -> Option<&'a Unit> {
     world.units.iter().find(|unit| unit.is_core() && unit.counts_on(place))
 }
 
-/// The watts of a socket's `package` or `dram`, from the `power` PMU or else from powercap. They
-/// are zero if the machine file describes neither.
+/// The watts of a socket's `package` or `dram`: from powercap, else the `power` PMU, else the largest
+/// of its power sensors. They are zero if the machine file describes none of these.
 fn energy_rate(machine: &Machine, world: &World, place: &Place, domain: &str) -> Rate {
-    if let Some(rate) = energy_event_rate(world, place, "power", domain) {
-        return rate;
-    }
     for (folder, zone) in &machine.powercap {
         if zone.name.starts_with(domain) && machine.socket_of_zone(folder) == place.socket {
             return zone.rate(1.0);
         }
+    }
+    if let Some(rate) = energy_event_rate(world, place, "power", domain) {
+        return rate;
+    }
+    let sensors = machine.hwmon.values().filter(|it| it.socket_of_sensor() == place.socket);
+    let largest = sensors.map(|it| it.rate(1.0)).max_by(|a, b| a.full.total_cmp(&b.full));
+    if let Some(rate) = largest.filter(|_| domain == "package") {
+        return rate;
     }
     Rate { idle: 0.0, full: 0.0, follows: Work::Power }
 }

@@ -89,8 +89,15 @@ impl FakeHardware {
         let on_imc = on_socket && pmu.contains("imc");
         let is_halved = self.fault == Fault::HalfOfNodeOne && check.numa_node == Some(1);
         let per_controller = if is_halved { 0.5 } else { 1.0 } / self.controllers_per_socket as f64;
+        let on_fabric = on_socket && pmu == "amd_df";
         match (check.work, code) {
             (Work::Instructions(_), 0xc0) if on_core => SCALAR_INSTRUCTIONS_PER_ROUND as f64,
+            (Work::Instructions(_), IRPERF) if pmu == "msr" && cpu.id == check.cpu.id => {
+                SCALAR_INSTRUCTIONS_PER_ROUND as f64
+            }
+            // All of a socket's traffic goes through the first channel of its fabric.
+            (Work::Read, 0xf00_001f) if on_fabric && mask == 0xfe => 1.0,
+            (Work::Write, 0xf00_001f) if on_fabric && mask == 0xff => 1.0,
             (Work::Flops(kernel), 0xc7) if on_core => intel_flop_event(kernel, mask),
             (Work::Flops(kernel), 0x03) if on_core => amd_flop_event(kernel, mask),
             (Work::Read, ZEN5_FILLS) if on_core => 1.0,
@@ -116,7 +123,8 @@ impl FakeHardware {
             work += self.per_round(cpu, event, &batch.check) * batch.rounds as f64;
         }
         // Other programs keep every counter moving, without which the agent distrusts it.
-        let is_cycles_or_instructions = [0x3c, 0x76, 0xc0].contains(&event.config[0]);
+        let is_cycles_or_instructions = [0x3c, 0x76, 0xc0].contains(&event.config[0])
+            || self.pmu_names.get(&event.pmu_type).is_some_and(|name| name == "msr");
         let background_rate = if is_cycles_or_instructions { 4e5 } else { 500.0 };
         (work + background_rate * age.as_secs_f64()) as u64
     }
@@ -371,6 +379,8 @@ fn outline(findings: &[Finding]) -> Vec<(&str, Verdict, i32)> {
 }
 
 const BY_PRECISION: &str = "measurements: {enable: [flops_by_precision]}";
+/// The `msr` PMU's event for the instructions that an AMD core retires.
+const IRPERF: u64 = 6;
 const GENOA: &str = "title: Wrong\nextends: amd-zen4-server\n\
     match: [{vendor: AuthenticAMD, family: 0x19, models: [0x11]}]\n";
 const GRANITE_RAPIDS: &str = "title: Wrong\nextends: intel-granite-rapids\n\

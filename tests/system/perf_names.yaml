@@ -13,6 +13,9 @@ reasons:
   zen5-types: >-
     perf lists Zen 5's types of FLOP with no operation bits. LIKWID adds all four.
   near-and-far: One counter takes the fills from near memory and from far memory.
+  l2-prefetchers: >-
+    One counter takes all five of the L2's own prefetchers. perf names them from Zen 4 on, and has
+    only the mask 0xff for Zen 3.
   local-and-remote: >-
     One counter takes local and remote beats, as perf's Zen 5 events do. That halves the counters.
   eight-lanes: >-
@@ -86,6 +89,7 @@ profiles:
       <<: *zen2
       memory_estimate: &zen3-fills
         - {or: "ls_any_fills_from_sys.mem_io_{local,remote}", why: near-and-far}
+        - {or: "cpu/event=0x72,umask=0x1f/", why: l2-prefetchers}
       memory_fills: *zen3-fills
       l3_cache: [l3_cache_accesses, l3_misses]
       miss_latency: [xi_sys_fill_latency, xi_ccx_sdp_req1]
@@ -98,8 +102,10 @@ profiles:
       <<: *zen3
       flops: [fp_ret_sse_avx_ops.all]
       memory_io: ["umc_cas_cmd.{rd,wr}"]
-      memory_estimate: [ls_any_fills_from_sys.dram_io_all]
-      memory_fills: [ls_any_fills_from_sys.dram_io_all]
+      memory_estimate: &zen4-fills
+        - ls_any_fills_from_sys.dram_io_all
+        - {or: "l2_pf_miss_l2_l3.l2_{stream,next_line,up_down,burst,stride}", why: l2-prefetchers}
+      memory_fills: *zen4-fills
       l2_cache:
         - l2_request_g1.all_no_prefetch
         - l2_cache_req_stat.ic_dc_miss_in_l2
@@ -167,6 +173,22 @@ profiles:
         - uops_retired.retire_slots
         - idq_uops_not_delivered.core
         - {or: topdown-recovery-bubbles, why: recovery}
+  intel-haswell-server:
+    machine: haswell
+    events: &haswell
+      <<: *skylake
+      flops: []
+      l2_cache: []
+      topdown: []
+      memory_io: ["unc_m_cas_count.{rd,wr}"]
+      numa_io: ["unc_h_requests.{reads,writes}_{local,remote}"]
+      link_io: [unc_q_txl_flits_g0.data]
+  intel-broadwell-server:
+    machine: broadwell
+    events:
+      <<: *haswell
+      flops: [*narrow, *merged]
+      l2_cache: ["l2_rqsts.{references,miss}"]
   intel-skylake-server:
     machine: cascade-lake
     events: &skylake-server
@@ -247,11 +269,15 @@ profiles:
       <<: *alder-lake
       flops: [*narrow, "fp_flops_retired.{fp64,fp32}"]
 
-# perf 6.12 has no tables for the first two, and on x86 none for Arm.
+# perf 6.12 has no tables for the first four, and on x86 none for Arm.
 without_tables:
+  - amd-zen6
+  - hygon-dhyana
   - intel-arrow-lake
   - intel-clearwater-forest
   - arm-neoverse-n1
   - arm-neoverse-n2
   - arm-neoverse-v1
   - arm-neoverse-v2
+  - ampere-one
+  - fujitsu-a64fx

@@ -96,6 +96,8 @@ class Machine:
         while True:
             events = self.probe(capture)["events"]
             events += self.probe(capture.replace("watchdog 1", "watchdog 0"), OPT_INS)["events"]
+            without_msr = re.sub(rf"^{DEVICES}msr/.*\n", "", capture, flags=re.M)
+            events += self.probe(without_msr)["events"]
             for event in events:
                 bits = (kind(event["pmu"]), int(event["config"], 16), int(event["config1"], 16))
                 if bits[0] not in SELF_DESCRIBING:

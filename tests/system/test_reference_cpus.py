@@ -12,6 +12,8 @@ import tools
 CPUS = "/sys/devices/system/cpu"
 
 PROFILES = {
+    "intel-haswell-ep": "intel-haswell-server",
+    "intel-broadwell-ep": "intel-broadwell-server",
     "intel-skylake-client": "intel-skylake",
     "intel-skylake-sp": "intel-skylake-server",
     "intel-cascadelake-sp": "intel-skylake-server",
@@ -30,6 +32,7 @@ PROFILES = {
     "amd-zen5-graniteridge": "amd-zen5",
     "amd-zen5-strixhalo": "amd-zen5",
     "amd-zen5-turin": "amd-zen5-server",
+    "hygon-dhyana": "hygon-dhyana",
 }
 
 

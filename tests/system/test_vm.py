@@ -17,7 +17,7 @@ MACHINES = {
     "sapphire-rapids-generic": None,
     "turin-df": "memory_io",
     "milan": "memory_io",
-    "genoa": None,
+    "genoa": "memory_io",
     "ice-lake": None,
     "granite-rapids": None,
 }
@@ -45,7 +45,7 @@ def test_known_rates_are_met(name, binary, tmp_path):
             assert 0.1 < scaled < 0.9
         if name == "strix-halo":
             assert not last.series("hwc_memory_io_bytes_total")
-            assert "amd-uncore" in guest.run("hwc-exporter probe")
+            assert "modprobe" not in guest.run("hwc-exporter probe")
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,11 @@ pmus:
       instructions: {config: 0xc0, generic: 1, follows: compute, rate: 6e9}
       branches: {config: 0xc2, generic: 4, rate: 8e8}
       branch misses: {config: 0xc3, generic: 5, rate: 7e6}
+  msr:
+    aliases: {irperf: event=0x06}
+    events:
+      aperf: {unit: null, rate: 4e9} # the cycles
+      irperf: {config: 6, follows: compute, rate: 6e9} # the instructions
   amd_l3:
     scope: l3
     counters: 6

@@ -10,3 +10,6 @@ pmus:
       fp32 flops: {config: 0x0f03, counters: 2, follows: compute, rate: 4e9}
       fp64 flops: {config: 0xf003, counters: 2, follows: compute, rate: 8e9}
       fills from memory: null
+  msr: # Linux hides IRPERF, for erratum 1054.
+    aliases: {irperf: null}
+    events: {irperf: null}

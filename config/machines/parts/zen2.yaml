@@ -5,6 +5,7 @@ pmus:
   cpu:
     events:
       fills from memory: {config: [0x4843, 0x4859, 0x485a], follows: fills, rate: 0.6e7}
+      lines that the l2 prefetcher fetched: null
   amd_l3:
     format:
       coreid: null

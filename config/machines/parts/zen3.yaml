@@ -8,7 +8,8 @@ pmus:
   cpu:
     events:
       flops: {config: [0x0f03, 0xff03], counters: 2, follows: compute, rate: 12e9}
-      fills from memory: {config: 0x4844, follows: fills, rate: 2e7}
+      fills from memory: {config: 0x4844, follows: fills, rate: 0.8e7} # into the L1
+      lines that the l2 prefetcher fetched: {config: 0x1f72, follows: fills, rate: 1.2e7}
       l2 demand requests: {config: 0xf960, rate: 1e8}
       l2 demand misses: {config: 0x0964, rate: 1e7}
       prefetches that hit l2: {config: 0xff70, rate: 3e7}

@@ -1,6 +1,7 @@
 //! `probe`: what this machine has, what will be measured, and how to get the rest.
 
 mod report;
+mod required;
 mod text;
 
 use std::io::{self, Write};
@@ -32,6 +33,17 @@ pub struct Args {
     /// Plan for the machine in a file that `capture` wrote
     #[arg(long, env = "HWC_FROM", value_name = "FILE")]
     from: Option<PathBuf>,
+
+    /// Fail unless these measurements work on every socket, such as flops,memory_io
+    #[arg(
+        long,
+        env = "HWC_REQUIRE",
+        value_name = "MEASUREMENTS",
+        value_delimiter = ',',
+        value_parser = required::parse_name,
+        conflicts_with = "cpuid_dump"
+    )]
+    require: Vec<&'static str>,
 }
 
 /// Prints the report on this machine, a capture or a CPUID dump.
@@ -45,7 +57,12 @@ pub fn run(args: Args, config: &Config) -> Result<()> {
         try_this_machine(&catalog, config)?
     };
     let text = if args.json { serde_json::to_string_pretty(&report)? } else { report.text() };
-    Ok(writeln!(io::stdout(), "{text}")?)
+    let printed = writeln!(io::stdout(), "{text}");
+    // A reader that has gone must not make a health check pass.
+    if let Some(machine) = &report.machine {
+        required::check(&args.require, machine)?;
+    }
+    Ok(printed?)
 }
 
 /// A dump describes only the CPU, so there is nothing to plan.
@@ -62,13 +79,8 @@ fn plan_from_capture(path: &Path, catalog: &Catalog, config: &Config) -> Result<
     let profile = catalog.select(&host.cpu);
     let request =
         Request { host: &host, profile: &profile, config, paused: false, descriptors: usize::MAX };
-    Ok(Report::of_plan(
-        &host,
-        &profile,
-        &Plan::new(request, &Refusals::default()),
-        false,
-        Vec::new(),
-    ))
+    let plan = Plan::new(request, &Refusals::default());
+    Ok(Report::of_plan(&host, &profile, config, &plan, false, Vec::new()))
 }
 
 /// Plans as the agent would, which includes opening the counters to see whether they run.
@@ -77,5 +89,5 @@ fn try_this_machine(catalog: &Catalog, config: &Config) -> Result<Report> {
     let host = Host::read(&platform);
     let profile = catalog.select(&host.cpu);
     let plan = agent::survey_once(&host, &profile, config, &platform)?;
-    Ok(Report::of_plan(&host, &profile, &plan, true, amd_gpu::describe(&platform)))
+    Ok(Report::of_plan(&host, &profile, config, &plan, true, amd_gpu::describe(&platform)))
 }

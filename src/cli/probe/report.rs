@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::config::Config;
 use crate::hardware::catalog::profile::Profile;
 use crate::hardware::host::inventory::Inventory;
 use crate::hardware::host::{Host, Identity, isa};
@@ -38,6 +39,8 @@ pub struct Processor {
 pub struct Machine {
     pub topology: Topology,
     pub nmi_watchdog: bool,
+    /// The programmable counters that every CPU has left for other programs, if any is used.
+    pub free_counters: Option<u32>,
     pub pmus: Vec<String>,
     /// Whether the plan's counters were opened and seen to run. A capture's cannot be.
     pub tried: bool,
@@ -125,23 +128,27 @@ impl Report {
     pub fn of_plan(
         host: &Host,
         profile: &Profile,
+        config: &Config,
         plan: &Plan,
         tried: bool,
         gpus: Vec<amd_gpu::Description>,
     ) -> Report {
         let rings = plan.groups.iter().filter_map(|group| group.device.pmu_group()?.ring_bytes);
+        let mut problems = host.problems.clone();
+        problems.extend(plan.spare_counter_shortage(host, config));
         let machine = Machine {
             topology: topology(host),
             nmi_watchdog: host.nmi_watchdog,
+            free_counters: plan.free_counters,
             pmus: host.pmus.iter().map(|pmu| pmu.name.clone()).collect(),
             tried,
-            events: events(plan),
+            events: events(host, plan),
             gpus,
             descriptors: plan.descriptors(),
             descriptor_limit_needed: descriptors::limit_needed(plan.descriptors()),
             series: count_series(plan),
             ring_buffer_bytes: rings.sum(),
-            problems: host.problems.clone(),
+            problems,
             pmu_kinds: pmu_kinds(host),
             measurements: measurements(plan),
         };
@@ -209,7 +216,7 @@ fn is_multiplexed(plan: &Plan, outcome: &Outcome) -> bool {
 }
 
 /// Every distinct perf event that the plan opens, sorted.
-fn events(plan: &Plan) -> Vec<Event> {
+fn events(host: &Host, plan: &Plan) -> Vec<Event> {
     let mut events = BTreeSet::new();
     for group in &plan.groups {
         let Some(pmu_group) = group.device.pmu_group() else { continue };
@@ -219,9 +226,11 @@ fn events(plan: &Plan) -> Vec<Event> {
                 let encoding = pmu_group.events[*index];
                 let [config, config1, config2, config3] =
                     encoding.config.map(|word| format!("{word:#x}"));
+                // A core group can hold events of a free-running PMU too.
+                let own_pmu = host.pmus.iter().find(|pmu| pmu.has_type(encoding.pmu_type));
                 events.insert(Event {
                     measurement: feed.source.measurement.to_string(),
-                    pmu: pmu_group.pmu.clone(),
+                    pmu: own_pmu.map_or(&pmu_group.pmu, |pmu| &pmu.name).clone(),
                     r#type: encoding.pmu_type,
                     config,
                     config1,

@@ -105,6 +105,10 @@ impl Machine {
         if self.nmi_watchdog {
             facts.add("Watchdog", "on: it holds one core counter");
         }
+        if let Some(free) = self.free_counters {
+            let counters = plural(free as usize, "core counter");
+            facts.add("Free", &format!("{counters} for other programs"));
+        }
         facts.add("PMUs", &self.describe_pmus());
         facts.add("Needs", &self.describe_needs());
         if !self.tried {

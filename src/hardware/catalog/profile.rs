@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 
 use crate::config::event::{Event, parse_number};
-use crate::hardware::host::{Identity, Pmu};
+use crate::hardware::host::{Identity, KernelVersion, Pmu};
 use crate::model::Family;
 
 /// What one kind of CPU can count: the contents of one file in `config/profiles`.
@@ -25,8 +25,11 @@ pub struct Profile {
     pub matches: Vec<Match>,
     /// The programmable counters of one unit, by PMU name. A PMU that is not listed has four.
     pub counters: BTreeMap<String, Counters>,
-    /// The double-precision FLOPs per cycle of one physical core, by PMU name.
+    /// The double-precision FLOPs per cycle of one physical core, by PMU name. Zero stands for
+    /// unknown.
     pub peak_flops_per_cycle: BTreeMap<String, u32>,
+    /// A lower peak for parts that only their brand string tells apart, by a piece of that string.
+    pub peak_flops_by_brand: BTreeMap<String, u32>,
     /// Each measurement's sources, best first.
     pub measurements: BTreeMap<String, Vec<Source>>,
 }
@@ -62,6 +65,7 @@ impl Profile {
         }
         self.counters.extend(child.counters);
         self.peak_flops_per_cycle.extend(child.peak_flops_per_cycle);
+        self.peak_flops_by_brand.extend(child.peak_flops_by_brand);
         self.measurements.extend(child.measurements);
     }
 }
@@ -133,8 +137,8 @@ impl TryFrom<String> for Counters {
 #[serde(deny_unknown_fields)]
 pub struct Source {
     /// The PMUs to count on. Each name stands for `NAME` and every `NAME_<number>`, and all that
-    /// are found are summed. `core` is any core PMU, and `procfs`, `powercap` and `resctrl` are
-    /// files. The first name is the `source` label.
+    /// are found are summed. `core` is any core PMU, and `procfs`, `powercap`, `hwmon` and
+    /// `resctrl` are files. The first name is the `source` label.
     pub pmu: Vec<String>,
     /// Where the encodings come from.
     pub document: String,
@@ -152,6 +156,11 @@ pub struct Source {
     /// The name in `measurements.enable` that lets it multiplex. By default it is the
     /// measurement's.
     pub opt_in: Option<String>,
+    /// Why its numbers can be wrong. It is then used only if `measurements.enable` asks for it.
+    pub distrusted: Option<Distrust>,
+    /// Whether it may take the counters that terms with `from` have freed for other programs.
+    #[serde(default)]
+    pub takes_freed_counters: bool,
     /// Whether its events form a group of their own, led by the first.
     #[serde(default)]
     pub own_group: bool,
@@ -176,6 +185,26 @@ impl Source {
     }
 }
 
+/// A known fault of a source.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Distrust {
+    /// The fault, as `probe` tells it.
+    pub why: String,
+    /// The first version of Linux without the fault, if there is one.
+    pub before_linux: Option<KernelVersion>,
+}
+
+impl Distrust {
+    /// Whether a kernel may have the fault. One of unknown version is taken to be recent.
+    pub fn applies_to(&self, kernel: Option<KernelVersion>) -> bool {
+        match self.before_linux {
+            Some(fixed) => kernel.is_some_and(|kernel| kernel < fixed),
+            None => true,
+        }
+    }
+}
+
 /// What each entry of a PMU's `cpumask` stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -196,6 +225,9 @@ pub struct Term {
     /// The fields or the alias, as between perf's slashes. `elapsed` is the time counted, in
     /// seconds.
     pub event: Event,
+    /// The free-running PMU that has the event, if the source's own does not. The event joins the
+    /// source's group all the same, and the counters that it would have occupied stay free.
+    pub from: Option<String>,
     /// The weight of one count. It is negative only for top-down categories that the hardware gives
     /// as a difference.
     #[serde(default = "one")]

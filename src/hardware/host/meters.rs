@@ -1,18 +1,23 @@
-//! Counters that are files: powercap's energy zones and resctrl's bandwidth monitors.
+//! Meters that are files: powercap's energy zones, Grace's power sensors and resctrl's bandwidth
+//! monitors.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::Cpu;
 use crate::os::files::Files;
 
 pub const POWERCAP: &str = "/sys/class/powercap";
+pub const HWMON: &str = "/sys/class/hwmon";
 pub const RESCTRL: &str = "/sys/fs/resctrl";
 
 /// The start of a RAPL zone's folder. It leaves out `intel-rapl-mmio:`, which has the same meters.
 const RAPL_PREFIX: &str = "intel-rapl:";
 const TOTAL_BANDWIDTH: &str = "mbm_total_bytes";
+/// The label of the sensor for a whole Grace socket, less its number. The `CPU` and `SysIO` sensors
+/// are parts of that one, and `Module` adds a GPU to it.
+const GRACE_SOCKET: &str = "Grace Power Socket ";
 
-/// A file that holds one rising count.
+/// A file that holds one rising count, or the rate at which a count rises.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileMeter {
     /// The name that a profile gives as its PMU.
@@ -25,11 +30,14 @@ pub struct FileMeter {
     pub scale: f64,
     /// The count at which it starts again from zero, if the kernel names one.
     pub wraps_at: Option<u64>,
+    /// Whether it holds microwatts, which its reader must add up to a count of microjoules.
+    pub holds_power: bool,
 }
 
 /// Finds every file meter of the machine, without reading any.
 pub fn read_all(files: &dyn Files, cpus: &[Cpu]) -> Vec<FileMeter> {
     let mut meters = powercap_meters(files);
+    meters.extend(grace_meters(files, cpus));
     // The root's figures omit the other control groups, but include its monitoring groups.
     meters.extend(resctrl_meters(files, cpus, RESCTRL));
     for group in files.list(RESCTRL) {
@@ -85,10 +93,45 @@ fn powercap_meters(files: &dyn Files) -> Vec<FileMeter> {
                 path: format!("{POWERCAP}/{folder}/energy_uj"),
                 scale: 1e-6,
                 wraps_at: files.value(&format!("{POWERCAP}/{folder}/max_energy_range_uj")),
+                holds_power: false,
             });
         }
     }
     meters
+}
+
+/// Finds the ACPI power meter of each Grace socket.
+fn grace_meters(files: &dyn Files, cpus: &[Cpu]) -> Vec<FileMeter> {
+    let mut folders = BTreeMap::new();
+    for name in files.list(HWMON) {
+        // Older kernels keep the files in the device's folder.
+        for folder in [format!("{HWMON}/{name}/device"), format!("{HWMON}/{name}")] {
+            if let Some(number) = grace_socket_number(files, &folder) {
+                folders.insert(number, folder);
+            }
+        }
+    }
+    // The labels count sockets from 0, while Linux on Arm may name a socket by any number.
+    let sockets = Vec::from_iter(BTreeSet::from_iter(cpus.iter().map(|cpu| cpu.socket)));
+    let each_has_one = sockets.len() == folders.len();
+    let mut meters = Vec::new();
+    for (position, (number, folder)) in folders.into_iter().enumerate() {
+        meters.push(FileMeter {
+            source: "hwmon",
+            event: "grace_socket",
+            socket: if each_has_one { sockets[position] } else { number },
+            path: format!("{folder}/power1_average"),
+            scale: 1e-6,
+            wraps_at: None,
+            holds_power: true,
+        });
+    }
+    meters
+}
+
+fn grace_socket_number(files: &dyn Files, folder: &str) -> Option<u32> {
+    let label: String = files.value(&format!("{folder}/power1_oem_info"))?;
+    label.strip_prefix(GRACE_SOCKET)?.parse().ok()
 }
 
 /// Finds the bandwidth monitors of one resctrl group, which has one for each L3 cache.
@@ -105,6 +148,7 @@ fn resctrl_meters(files: &dyn Files, cpus: &[Cpu], group: &str) -> Vec<FileMeter
                 path: format!("{folder}/{TOTAL_BANDWIDTH}"),
                 scale: 1.0,
                 wraps_at: None,
+                holds_power: false,
             });
         }
     }

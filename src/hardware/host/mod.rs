@@ -6,6 +6,7 @@ mod format;
 mod identity;
 pub mod inventory;
 pub mod isa;
+mod kernel_version;
 mod meters;
 mod pmu;
 pub mod ratings;
@@ -14,6 +15,7 @@ mod topology;
 use std::collections::BTreeSet;
 
 pub use identity::Identity;
+pub use kernel_version::KernelVersion;
 pub use meters::FileMeter;
 pub use pmu::{Pmu, Reach};
 
@@ -34,6 +36,7 @@ pub struct Host {
     /// The rate of the time-stamp counter, on x86.
     pub tsc_hz: Option<f64>,
     pub simulated: bool,
+    pub kernel: Option<KernelVersion>,
     /// The online CPUs, in order.
     pub cpus: Vec<Cpu>,
     /// The CPUs that `isolcpus` or `nohz_full` set aside.
@@ -58,6 +61,7 @@ impl Host {
             cpuid: platform.cpuid.clone(),
             tsc_hz: platform.tsc_hz,
             simulated: platform.simulated,
+            kernel: KernelVersion::read(files),
             isolated: cpu_list(files, "isolated")
                 .union(&cpu_list(files, "nohz_full"))
                 .copied()
@@ -113,7 +117,7 @@ pub fn fingerprint(files: &dyn Files) -> Vec<String> {
     for file in [&format!("{CPUS}/online"), &format!("{CPUS}/isolated"), NMI_WATCHDOG] {
         fingerprint.push(files.read(file).unwrap_or_default());
     }
-    for folder in [pmu::DEVICES, meters::POWERCAP, meters::RESCTRL] {
+    for folder in [pmu::DEVICES, meters::POWERCAP, meters::HWMON, meters::RESCTRL] {
         fingerprint.extend(files.list(folder));
     }
     fingerprint

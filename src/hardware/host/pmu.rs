@@ -133,6 +133,11 @@ impl Pmu {
         matches!(self.name.as_str(), "power" | "cstate_pkg") || self.name.starts_with("uncore_")
     }
 
+    /// Whether `perf_event_open` knows it by this number.
+    pub fn has_type(&self, pmu_type: u32) -> bool {
+        self.pmu_type == Some(pmu_type)
+    }
+
     /// Whether its events are opened on this CPU.
     pub fn opens_on(&self, cpu: u32) -> bool {
         match &self.reach {

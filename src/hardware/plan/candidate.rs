@@ -81,12 +81,14 @@ impl<'a> Candidate<'a> {
     fn cause_of_absence(&self, host: &Host) -> Cause {
         let name = self.source.label();
         let mut cause = Cause::new(Reason::Unsupported, format!("the kernel shows no {name} unit"));
-        cause.remedy = self.source.advice.clone();
-        if host.is_guest() {
-            cause.detail += " (a virtual machine)";
-            if name == "core" || name.starts_with("cpu") {
-                return cause.remedy("give the guest a virtual PMU (QEMU: -cpu host,pmu=on)");
-            }
+        if !host.is_guest() {
+            cause.remedy = self.source.advice.clone();
+            return cause;
+        }
+        // A hypervisor can pass on the cores' counters, but no other unit. No module changes that.
+        cause.detail += " (a virtual machine)";
+        if name == "core" || name.starts_with("cpu") {
+            return cause.remedy("give the guest a virtual PMU (QEMU: -cpu host,pmu=on)");
         }
         cause
     }
@@ -118,7 +120,11 @@ impl<'a> Candidate<'a> {
             _ if term.is_elapsed() => 1.0,
             Unit::Meter(meter) => meter.scale,
             Unit::ProcStat(_) => 1.0 / rustix::param::clock_ticks_per_second() as f64,
-            Unit::Pmu(pmu, _) => {
+            Unit::Pmu(own_pmu, _) => {
+                let pmu = match &term.from {
+                    Some(name) => free_running_pmu(host, name)?,
+                    None => own_pmu,
+                };
                 encoding = Some(pmu.encode(&term.event, pmu.is_core() && has_mixed_cores(host))?);
                 self.scale_on_pmu(host, pmu, term)?
             }
@@ -142,6 +148,16 @@ impl<'a> Candidate<'a> {
     pub fn family_of(&self, term: &Term) -> Family {
         term.into.unwrap_or(self.family)
     }
+}
+
+/// Finds the PMU that a term takes its event from, in place of a programmable counter.
+fn free_running_pmu<'host>(host: &'host Host, name: &str) -> Result<&'host Pmu, String> {
+    // A virtual PMU can stop at any time, as after a migration. Its own cycles show that best.
+    if host.is_guest() {
+        return Err(format!("{name} is not used in a virtual machine"));
+    }
+    let found = host.pmus.iter().find(|pmu| pmu.name == name && pmu.reach == Reach::EveryCpu);
+    found.ok_or_else(|| format!("the kernel shows no {name} unit on every CPU"))
 }
 
 fn reads_meter(term: &Term, meter: &FileMeter) -> bool {

@@ -43,10 +43,15 @@ pub fn of(request: Request) -> Vec<(Arc<Series>, f64)> {
 /// Returns a socket's double-precision FLOPs per cycle, unless one of its cores has no known peak.
 fn peak_of_socket(request: Request, socket: u32) -> Option<f64> {
     // Firmware can narrow the data path below what is usual for the model.
-    let limit = match Inventory::of(&request.host.cpuid).fpu_bits {
+    let mut limit = match Inventory::of(&request.host.cpuid).fpu_bits {
         Some(bits) => bits / 64 * FLOPS_PER_LANE,
         None => u32::MAX,
     };
+    for (brand, &peak) in &request.profile.peak_flops_by_brand {
+        if request.host.cpu.brand.contains(brand) {
+            limit = limit.min(peak);
+        }
+    }
     let mut peak = 0.0;
     for cpu in request.host.cpus_of(socket) {
         let is_first_thread = cpu.id == cpu.core;
@@ -59,5 +64,5 @@ fn peak_of_socket(request: Request, socket: u32) -> Option<f64> {
 
 fn usual_peak_of_core(request: Request, cpu: &Cpu) -> Option<u32> {
     let pmu = request.host.pmus.iter().find(|pmu| pmu.is_core() && pmu.opens_on(cpu.id))?;
-    entry_for(&request.profile.peak_flops_per_cycle, pmu)
+    entry_for(&request.profile.peak_flops_per_cycle, pmu).filter(|&peak| peak > 0)
 }

@@ -6,7 +6,7 @@ use super::candidate::{Candidate, EncodedTerm, Unit};
 use super::feeds::{FeedBuilder, PlacedFeed, PlacedTerm};
 use super::layout::{Layout, Position, SizedEvent, total_counters};
 use super::{Device, Feed, Group, PmuGroup, Refusals, Request};
-use crate::hardware::catalog::profile::{Counters, entry_for};
+use crate::hardware::catalog::profile::{Counters, Source, entry_for};
 use crate::hardware::host::Pmu;
 use crate::hardware::host::inventory::Inventory;
 use crate::model::Cpu;
@@ -16,8 +16,12 @@ const USUAL_COUNTERS: u32 = 4;
 
 /// How well some events would fit on one unit.
 pub struct Room {
-    /// They fit beside what the unit counts already.
-    pub without_multiplexing: bool,
+    /// They fit beside what the unit counts already, and beside the freed counters.
+    pub beside_the_rest: bool,
+    /// They fit without multiplexing if they take every counter that is free.
+    pub in_free_counters: bool,
+    /// They take none of the counters that `measurements.spare_counters` asks for.
+    pub leaves_spare_counters: bool,
     /// The unit has enough counters for them, if they may take turns.
     pub at_all: bool,
     /// The unit's groups take turns even without them.
@@ -63,8 +67,8 @@ impl<'a> Groups<'a> {
         entry_for(&self.request.profile.counters, pmu) != Some(Counters::FreeRunning)
     }
 
-    /// The programmable counters that we may use on each of a PMU's units on one socket.
-    fn capacity(&self, pmu: &Pmu, socket: u32) -> u32 {
+    /// The layout with which each of a PMU's units on one socket starts.
+    fn empty_layout(&self, pmu: &Pmu, socket: u32) -> Layout {
         let Request { host, profile, .. } = self.request;
         let mut counters = match entry_for(&profile.counters, pmu) {
             Some(Counters::Programmable(counters)) => counters,
@@ -78,9 +82,16 @@ impl<'a> Groups<'a> {
             counters -= 1;
         }
         match self.refusals.free_counters.get(&(pmu.name.clone(), socket)) {
-            Some(&free) => counters.min(free),
-            None => counters,
+            Some(&free) => Layout::new(counters.min(free), counters),
+            None => Layout::new(counters, counters),
         }
+    }
+
+    /// The fewest programmable counters that any CPU has left for other programs, or `None` if no
+    /// CPU's counters are used.
+    pub fn free_core_counters(&self) -> Option<u32> {
+        let cores = self.layouts.values().filter(|unit| unit.pmu.is_core());
+        cores.map(|unit| unit.layout.free()).min()
     }
 
     /// Returns the events of some terms, each only once.
@@ -95,7 +106,8 @@ impl<'a> Groups<'a> {
             if let Some(encoding) = encoded.encoding
                 && !events.iter().any(|event| event.encoding == encoding)
             {
-                let counters = if programmable { encoded.term.counters.into() } else { 0 };
+                let needs_counters = programmable && encoded.term.from.is_none();
+                let counters = if needs_counters { encoded.term.counters.into() } else { 0 };
                 events.push(SizedEvent { encoding, counters });
             }
         }
@@ -109,22 +121,28 @@ impl<'a> Groups<'a> {
         cpu: &Cpu,
         terms: &[EncodedTerm],
         reserved: &[EncodedTerm],
-        own_group: bool,
+        source: &Source,
     ) -> Room {
         let layout = match self.layouts.get(&(cpu.id, pmu.name.as_str())) {
             Some(unit) => &unit.layout,
-            None => &Layout::new(self.capacity(pmu, cpu.socket)),
+            None => &self.empty_layout(pmu, cpu.socket),
         };
         let events = self.distinct_events(pmu, terms);
         let with_reserved = self.distinct_events(pmu, terms.iter().chain(reserved));
         // A group of its own stays whole, because its series may be differences of its events.
-        let needed_at_once = if own_group {
+        let needed_at_once = if source.own_group {
             total_counters(&events)
         } else {
             events.iter().map(|event| event.counters).max().unwrap_or(0)
         };
+        let extra = layout.extra_counters(&with_reserved, source);
+        let spare = self.request.config.measurements.spare_counters;
+        let takes_core_counters = pmu.is_core() && extra > 0;
         Room {
-            without_multiplexing: layout.fits(&with_reserved, own_group),
+            beside_the_rest: layout.fits(&with_reserved, source),
+            in_free_counters: extra <= layout.free() && layout.capacity == layout.all_counters,
+            leaves_spare_counters: !takes_core_counters
+                || layout.free().saturating_sub(extra) >= spare.into(),
             at_all: needed_at_once <= layout.capacity,
             already_multiplexed: layout.is_multiplexed(),
         }
@@ -164,12 +182,15 @@ impl<'a> Groups<'a> {
     ) {
         let source = candidate.source;
         let events = self.distinct_events(pmu, terms);
-        let empty = UnitLayout { pmu, cpu, layout: Layout::new(self.capacity(pmu, cpu.socket)) };
+        let empty = UnitLayout { pmu, cpu, layout: self.empty_layout(pmu, cpu.socket) };
         let layout = &mut self.layouts.entry((cpu.id, &pmu.name)).or_insert(empty).layout;
-        if source.multiplex && !layout.fits(&events, source.own_group) {
+        if source.multiplex && !layout.fits(&events, source) {
             layout.multiplexed_by_profile = true;
         }
-        let positions = layout.add(&events, source.own_group);
+        let positions = layout.add(&events, source);
+        for EncodedTerm { term, .. } in terms.iter().filter(|it| it.term.from.is_some()) {
+            layout.freed += u32::from(term.counters);
+        }
 
         let mut placed = Vec::new();
         for encoded in terms {

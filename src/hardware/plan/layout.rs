@@ -3,6 +3,7 @@
 //! The kernel schedules a group whole or not at all. While it is being filled, a group is a bin.
 
 use super::Feed;
+use crate::hardware::catalog::profile::Source;
 use crate::os::counters::Encoding;
 
 /// The kernel refuses a group whose read would exceed 16 KiB; this stays far below.
@@ -42,6 +43,11 @@ pub struct Layout {
     pub bins: Vec<Bin>,
     /// The programmable counters that we may use.
     pub capacity: u32,
+    /// The programmable counters that the unit has beside the watchdog's. This is more than
+    /// `capacity` while another program holds some.
+    pub all_counters: u32,
+    /// How many of them free-running events have replaced. These are left to other programs.
+    pub freed: u32,
     /// Whether the profile made the unit multiplex without the config asking for it. Any further
     /// event would then take time from what must be counted.
     pub multiplexed_by_profile: bool,
@@ -77,24 +83,42 @@ impl Bin {
 }
 
 impl Layout {
-    /// Starts the layout of a unit with `capacity` programmable counters.
-    pub fn new(capacity: u32) -> Layout {
-        Layout { bins: vec![Bin::default()], capacity, multiplexed_by_profile: false }
+    /// Starts the layout of a unit on which we may use `capacity` of `all_counters`.
+    pub fn new(capacity: u32, all_counters: u32) -> Layout {
+        let bins = vec![Bin::default()];
+        Layout { bins, capacity, all_counters, freed: 0, multiplexed_by_profile: false }
+    }
+
+    fn used_counters(&self) -> u32 {
+        self.bins.iter().map(|bin| bin.counters).sum()
+    }
+
+    /// The counters that other programs are left with.
+    pub fn free(&self) -> u32 {
+        self.all_counters.saturating_sub(self.used_counters())
+    }
+
+    /// The counters that a source's distinct events would add.
+    pub fn extra_counters(&self, events: &[SizedEvent], source: &Source) -> u32 {
+        if source.own_group {
+            total_counters(events)
+        } else {
+            self.bins[MAIN_BIN].extra_counters(events)
+        }
     }
 
     /// Whether the groups need more counters than the unit has. The kernel then rotates all of
     /// them, even one that has only fixed counters.
     pub fn is_multiplexed(&self) -> bool {
-        self.bins.iter().map(|bin| bin.counters).sum::<u32>() > self.capacity
+        self.used_counters() > self.capacity
     }
 
-    /// Whether these distinct events can be added without making the unit multiplex any more.
-    pub fn fits(&self, events: &[SizedEvent], own_group: bool) -> bool {
-        let extra = if own_group {
-            total_counters(events)
-        } else {
-            self.bins[MAIN_BIN].extra_counters(events)
-        };
+    /// Whether a source's distinct events can be added without making the unit multiplex any more,
+    /// and without taking freed counters that are not meant for them.
+    pub fn fits(&self, events: &[SizedEvent], source: &Source) -> bool {
+        let extra = self.extra_counters(events, source);
+        let kept_free = if source.takes_freed_counters { 0 } else { self.freed };
+        let usable = self.capacity.min(self.all_counters.saturating_sub(kept_free));
         // Bins that overflowed because the config asked for them are not counted, so that enabling
         // one measurement does not push the default ones out of the main group.
         let mut occupied = 0;
@@ -103,14 +127,14 @@ impl Layout {
                 occupied += bin.counters;
             }
         }
-        extra == 0 || occupied + extra <= self.capacity
+        extra == 0 || occupied + extra <= usable
     }
 
     /// Adds distinct events, none larger than the unit, and returns where each was put.
-    pub fn add(&mut self, events: &[SizedEvent], own_group: bool) -> Vec<Position> {
-        let first_bin = if own_group {
+    pub fn add(&mut self, events: &[SizedEvent], source: &Source) -> Vec<Position> {
+        let first_bin = if source.own_group {
             self.bins.len()
-        } else if self.fits(events, false) || self.bins[MAIN_BIN].events.is_empty() {
+        } else if self.fits(events, source) || self.bins[MAIN_BIN].events.is_empty() {
             MAIN_BIN
         } else {
             // What does not fit the main group whole stays out of it, which leaves room there.
@@ -127,7 +151,7 @@ impl Layout {
                 positions.push(Position { bin, index: self.bins[bin].add(event) });
             }
         }
-        if own_group {
+        if source.own_group {
             for bin in &mut self.bins[first_bin..] {
                 bin.closed = true;
             }

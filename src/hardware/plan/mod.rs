@@ -17,6 +17,8 @@ mod select;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
+mod tests_with_other_programs;
+#[cfg(test)]
 mod tests_with_workloads;
 
 use std::collections::BTreeMap;
@@ -58,6 +60,8 @@ pub struct Refusals {
     pub cgroup_sampling: Option<Cause>,
     /// Whether the kernel times cgroups, but refuses to let a core group sample their switches.
     pub counter_sampling: bool,
+    /// Whether free-running events must not replace core counters, which are in doubt.
+    pub free_running_events: bool,
 }
 
 /// One source of one measurement on one socket.
@@ -77,6 +81,9 @@ pub struct Plan {
     pub outcomes: Vec<Outcome>,
     /// Gauges that follow from the machine alone.
     pub constants: Vec<(Arc<Series>, f64)>,
+    /// The programmable counters that every CPU has left for other programs while the agent is not
+    /// paused. It is `None` if the plan uses no core PMU.
+    pub free_counters: Option<u32>,
 }
 
 /// Values that are read together, and the series that they feed.
@@ -160,6 +167,13 @@ impl Device {
     }
 }
 
+impl PmuGroup {
+    /// Whether free-running events, such as APERF, have joined those of its own PMU.
+    pub fn mixes_pmus(&self) -> bool {
+        self.events.windows(2).any(|pair| pair[0].pmu_type != pair[1].pmu_type)
+    }
+}
+
 impl Group {
     /// Whether workloads' CPU time comes from its samples.
     pub fn times_cgroups(&self) -> bool {
@@ -235,6 +249,20 @@ impl Plan {
         select::plan_without(request, refusals, &|name| {
             if allowed.contains(&name) { None } else { Some(cause.clone()) }
         })
+    }
+
+    /// Says so if fewer counters are free than `measurements.spare_counters` asks for.
+    pub fn spare_counter_shortage(&self, host: &Host, config: &Config) -> Option<String> {
+        let wanted = u32::from(config.measurements.spare_counters);
+        let free = self.free_counters.filter(|&free| free < wanted)?;
+        let mut text = format!(
+            "measurements.spare_counters is {wanted}, but cycles, instructions and FLOPs leave \
+             only {free} free"
+        );
+        if host.nmi_watchdog {
+            text += "; `sysctl kernel.nmi_watchdog=0` releases the watchdog's counter";
+        }
+        Some(text)
     }
 
     /// The number of descriptors that opening all its groups takes.

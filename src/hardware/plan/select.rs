@@ -54,7 +54,8 @@ pub fn plan_without(
     }
 
     let Planner { groups, outcomes, .. } = planner;
-    let mut plan = Plan { groups: groups.finish(), outcomes, constants: Vec::new() };
+    let free_counters = groups.free_core_counters();
+    let mut plan = Plan { groups: groups.finish(), outcomes, constants: Vec::new(), free_counters };
     if accounting {
         super::sampling::add(&mut plan, request, refusals, refused(CGROUP_SAMPLING));
     }
@@ -66,6 +67,7 @@ fn custom_source(CustomEvent { pmu, name, event }: &CustomEvent) -> Source {
     let labels = [("event".to_owned(), name.clone())].into();
     let term = Term {
         event: event.clone(),
+        from: None,
         times: 1.0,
         scalar: false,
         scale: None,
@@ -288,9 +290,27 @@ impl<'a> Planner<'a> {
             }
             checked.push(EncodedUnit { unit, terms });
         }
+        self.check_trust(candidate)?;
+        let is_free_running = candidate.source.count.iter().any(|term| term.from.is_some());
+        if is_free_running && self.refusals.free_running_events {
+            return Err(Cause::new(Reason::Unsupported, "the core counters are in doubt"));
+        }
         match self.refusals.sources.get(&candidate.id) {
             Some(cause) => Err(cause.clone()),
             None => Ok(checked),
+        }
+    }
+
+    /// Checks that a source has no known fault on this host, or that the config accepts it.
+    fn check_trust(&self, Candidate { id, source, .. }: &Candidate) -> Result<(), Cause> {
+        let Request { host, config, .. } = self.request;
+        let name = source.opt_in_name(&id.measurement);
+        match &source.distrusted {
+            Some(fault) if fault.applies_to(host.kernel) && !config.measurements.enables(name) => {
+                Err(Cause::new(Reason::OptIn, &fault.why)
+                    .remedy(format!("to use it anyway, add {name} to measurements.enable")))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -305,14 +325,24 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Cause> {
         let Candidate { id, source, .. } = candidate;
         let reserved = self.reserved_for_fills(candidate, pmu, cpu);
-        let room = self.groups.room(pmu, cpu, terms, &reserved, source.own_group);
+        let room = self.groups.room(pmu, cpu, terms, &reserved, source);
         // Bills by scaled fills are much better than bills by cycles.
         let joins_rotation = *id.measurement == *MEMORY_FILLS && room.already_multiplexed;
-        if !room.without_multiplexing && !may_multiplex && !joins_rotation {
-            let detail = format!("{} would have to multiplex", pmu.kind());
+        if !room.beside_the_rest && !may_multiplex && !joins_rotation {
+            let detail = if room.in_free_counters {
+                "it would take counters that are left to other programs".to_owned()
+            } else {
+                format!("{} would have to multiplex", pmu.kind())
+            };
             let remedy =
                 format!("add {} to measurements.enable", source.opt_in_name(&id.measurement));
             return Err(Cause::new(Reason::OptIn, detail).remedy(remedy));
+        }
+        // Where essential events take turns already, leaving the fills out would free no counter.
+        let is_essential = ESSENTIAL.contains(&&*id.measurement) && !self.can_give_way(candidate);
+        if !room.leaves_spare_counters && !is_essential && !joins_rotation {
+            return Err(Cause::new(Reason::Disabled, "its counters are kept for other programs")
+                .remedy("lower measurements.spare_counters"));
         }
         if let Some(cause) = self.refusals.pmus.get(&(pmu.name.clone(), id.socket)) {
             return Err(cause.clone());
@@ -323,10 +353,17 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// Whether a source has an `opt_in` name of its own, as FLOPs by precision do, and a later,
+    /// plainer source could take its place.
+    fn can_give_way(&self, Candidate { id, source, .. }: &Candidate) -> bool {
+        let name = &*id.measurement;
+        let mut later_sources = self.request.profile.sources(name).iter().skip(id.rank + 1);
+        source.opt_in.is_some() && later_sources.any(|later| later.opt_in_name(name) == name)
+    }
+
     /// Returns the terms of memory fills on a unit, if the candidate must leave room for them.
     ///
-    /// Bills need fills more than they need a finer split of a measurement. So a source with an
-    /// `opt_in` name of its own, such as FLOPs by precision, gives way to a later, plainer one.
+    /// Bills need fills more than they need a finer split of a measurement.
     fn reserved_for_fills(
         &self,
         candidate: &Candidate,
@@ -334,13 +371,10 @@ impl<'a> Planner<'a> {
         cpu: &Cpu,
     ) -> Vec<EncodedTerm<'a>> {
         let Request { host, profile, config, .. } = self.request;
-        let Candidate { id, source, .. } = candidate;
+        let id = &candidate.id;
         let wants_fills =
             !config.workloads.kinds.is_empty() && !config.measurements.disables(MEMORY_FILLS);
-        let mut later_sources = profile.sources(&id.measurement).iter().skip(id.rank + 1);
-        let can_give_way =
-            source.opt_in.is_some() && later_sources.any(|later| later.opt_in.is_none());
-        if !wants_fills || !can_give_way {
+        if !wants_fills || !self.can_give_way(candidate) {
             return Vec::new();
         }
         for (rank, source) in profile.sources(MEMORY_FILLS).iter().enumerate() {

@@ -12,16 +12,16 @@ use crate::testing::{Edited, simulated};
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// The inputs of one plan, for a test to change.
-struct Case {
+pub(super) struct Case {
     platform: Platform,
     config: Config,
-    refusals: Refusals,
+    pub refusals: Refusals,
     paused: bool,
     descriptors: usize,
 }
 
 impl Case {
-    fn new(machine: &str, config: &str) -> Case {
+    pub fn new(machine: &str, config: &str) -> Case {
         let (config, platform) = simulated(machine, config);
         Case {
             platform,
@@ -32,12 +32,18 @@ impl Case {
         }
     }
 
-    fn with_file(mut self, path: &str, contents: Option<&str>) -> Case {
+    pub fn with_file(mut self, path: &str, contents: Option<&str>) -> Case {
         Edited::over(&mut self.platform).set(path, contents);
         self
     }
 
-    fn plan(&self) -> Plan {
+    /// As on a kernel that does not offer them, so that cycles and instructions take counters.
+    pub fn without_aperf_and_irperf(self) -> Case {
+        self.with_file(&format!("{DEVICES}/msr/events/aperf"), None)
+            .with_file(&format!("{DEVICES}/msr/events/irperf"), None)
+    }
+
+    pub fn plan(&self) -> Plan {
         let host = Host::read(&self.platform);
         let profile = Catalog::built_in().unwrap().select(&host.cpu);
         let Case { config, paused, descriptors, .. } = self;
@@ -56,7 +62,7 @@ impl Case {
 
 impl Plan {
     /// Returns a measurement's outcomes on socket 0, each as `source reason`.
-    fn status(&self, measurement: &str) -> Vec<String> {
+    pub(super) fn status(&self, measurement: &str) -> Vec<String> {
         let outcomes = self.outcomes.iter().filter(|outcome| outcome.is_for(measurement, 0));
         outcomes
             .map(|outcome| format!("{} {}", outcome.source, outcome.cause.reason.label()))
@@ -105,7 +111,7 @@ fn with_few_counters_free_the_essentials_are_split_and_the_rest_says_starved() {
     for (free, groups, flops) in
         [(4, 1, "cpu ok"), (3, 2, "cpu ok"), (1, 2, "cpu starved"), (0, 0, "cpu starved")]
     {
-        let mut case = Case::new("granite-ridge", "");
+        let mut case = Case::new("granite-ridge", "").without_aperf_and_irperf();
         case.refusals.free_counters.insert(("cpu".into(), 0), free);
         let plan = case.plan();
         assert!(plan.on("cpu", 0).iter().all(|group| group.counters <= free));
@@ -265,4 +271,49 @@ fn with_no_cpu_list_every_measurement_says_so() {
         Case::new("granite-ridge", "").with_file("/sys/devices/system/cpu/online", None).plan();
     assert!(plan.groups.is_empty());
     assert_eq!(plan.status("cycles"), ["none failed"]);
+}
+
+#[test]
+fn sapphire_rapids_dram_energy_comes_from_perf_only_where_its_unit_is_right() {
+    let release = "/proc/sys/kernel/osrelease";
+    for (machine, kernel, status) in [
+        ("sapphire-rapids-old-kernel", "6.0.19", "powercap ok"),
+        ("sapphire-rapids-old-kernel", "6.1.0-18-amd64", "power ok"),
+        ("sapphire-rapids", "5.15.0", "power opt_in"),
+        ("granite-rapids", "5.14.0-503.el9", "power ok"),
+        ("ice-lake", "5.15.0", "power ok"),
+    ] {
+        let plan = Case::new(machine, "").with_file(release, Some(kernel)).plan();
+        assert_eq!(plan.status("dram_energy"), [status], "{machine} {kernel}");
+    }
+}
+
+#[test]
+fn the_uncore_clock_multiplexes_one_cha_a_socket_and_only_beside_numa_traffic() {
+    for (disabled, chas) in [("", 2), ("uncore_clock", 0), ("numa_io", 0)] {
+        let config = format!("measurements: {{disable: [{disabled}]}}");
+        let plan = Case::new("sapphire-rapids", &config).plan();
+        let mut units = BTreeSet::new();
+        for group in plan.groups.iter().filter(|group| group.multiplexed) {
+            units.extend(group.device.pmu_group().map(|group| (&group.pmu, group.socket)));
+        }
+        assert_eq!(units.len(), chas, "{disabled}");
+    }
+}
+
+#[test]
+fn graces_sensors_go_to_its_sockets_in_order_whatever_linux_calls_them() {
+    let mut case = Case::new("grace", "");
+    let files = Edited::over(&mut case.platform);
+    for cpu in 0..144 {
+        let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id");
+        files.set(&path, Some(if cpu < 72 { "36" } else { "2364" }));
+    }
+    let meters = Host::read(&case.platform).meters;
+    let found = Vec::from_iter(meters.iter().map(|meter| (meter.socket, meter.path.as_str())));
+    let expected = [
+        (36, "/sys/class/hwmon/hwmon1/device/power1_average"),
+        (2364, "/sys/class/hwmon/hwmon4/device/power1_average"),
+    ];
+    assert_eq!(found, expected);
 }

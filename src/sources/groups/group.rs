@@ -81,10 +81,13 @@ impl OpenGroup {
             && self.outputs.iter().any(|Output { feed, .. }| {
                 feed.series.family == Family::Cycles && !self.has_moved(feed)
             });
+        // Free-running cycles prove nothing of the other counters, but the reader's arithmetic does.
+        let counters_stand_still =
+            is_local && step.coverage.scaled == 0.0 && self.flop_pmu_stands_still();
         for Output { feed, meter, movement, .. } in &self.outputs {
-            let has_moved = self.has_moved(feed);
+            let has_moved = self.has_moved(feed) && !counters_stand_still;
             movements[*movement].note(has_moved, feed.share * step.coverage.counted);
-            let delta = if is_dead && !has_moved {
+            let delta = if (is_dead || counters_stand_still) && !has_moved {
                 Delta::without_amount(meter, step.coverage.keeping(0.0))
             } else {
                 let amount = feed.amount(step.coverage.covered(), |at| self.tracker.values[at]);
@@ -93,6 +96,21 @@ impl OpenGroup {
             };
             deltas.push(PendingDelta { delta, movement: *movement });
         }
+    }
+
+    /// Whether the group mixes free-running events with FLOPs, and no event of the FLOPs' PMU moved.
+    fn flop_pmu_stands_still(&self) -> bool {
+        let Some(group) = self.device.pmu_group().filter(|it| it.mixes_pmus()) else {
+            return false;
+        };
+        let mut feeds = self.outputs.iter().map(|output| &output.feed);
+        let flops = feeds.find(|feed| feed.series.family == Family::Flops);
+        let Some(&(Input::Value(index), _)) = flops.and_then(|feed| feed.weights.first()) else {
+            return false;
+        };
+        let core_pmu = group.events[index].pmu_type;
+        let mut counts = group.events.iter().zip(&self.tracker.values);
+        counts.all(|(event, count)| event.pmu_type != core_pmu || *count == 0.0)
     }
 
     fn has_moved(&self, feed: &Feed) -> bool {

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::power::{PowerFile, SAMPLING_PERIOD};
 use crate::hardware::host::FileMeter;
 use crate::hardware::plan::Device;
 use crate::os::clock::Clock;
@@ -20,6 +21,9 @@ const MOST_WATTS: f64 = 2000.0;
 pub fn open(device: &Device, platform: &Platform) -> Option<Box<dyn Group>> {
     match device {
         Device::Pmu(_) => None,
+        Device::Meter(meter) if meter.holds_power => {
+            Some(Box::new(PowerFile::new(TextFile::new(platform, &meter.path))))
+        }
         Device::Meter(meter) => {
             let file = TextFile::new(platform, &meter.path);
             Some(Box::new(NumberFile { file, meter: meter.clone(), last: None, wrapped: 0 }))
@@ -32,21 +36,27 @@ pub fn open(device: &Device, platform: &Platform) -> Option<Box<dyn Group>> {
     }
 }
 
-struct TextFile {
+/// How often a device must be read between refreshes, if it must.
+pub fn sampling_period(device: &Device) -> Option<Duration> {
+    matches!(device, Device::Meter(meter) if meter.holds_power).then_some(SAMPLING_PERIOD)
+}
+
+/// A file, and the time for which it has been followed.
+pub struct TextFile {
     files: Arc<dyn Files>,
-    clock: Clock,
+    pub clock: Clock,
     path: String,
     opened: Instant,
 }
 
 impl TextFile {
-    fn new(platform: &Platform, path: &str) -> TextFile {
+    pub fn new(platform: &Platform, path: &str) -> TextFile {
         let (files, clock) = (Arc::clone(&platform.files), platform.clock.clone());
         TextFile { files, opened: clock.now(), clock, path: path.to_owned() }
     }
 
     /// Returns the file's text, and gives `reading` the times of a group that has always run.
-    fn read(&self, reading: &mut Reading) -> io::Result<String> {
+    pub fn read(&self, reading: &mut Reading) -> io::Result<String> {
         let text = self.files.read_unguarded(&self.path)?;
         reading.enabled = self.clock.since(self.opened).as_nanos() as u64;
         reading.running = reading.enabled;
@@ -55,7 +65,8 @@ impl TextFile {
     }
 }
 
-fn unexpected_contents() -> io::Error {
+/// The error for a file whose text makes no sense.
+pub fn unexpected_contents() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "the file does not hold the expected numbers")
 }
 

@@ -1,6 +1,7 @@
 //! Counters that are files: powercap's energy, resctrl's traffic, and busy time in `/proc/stat`.
 
 mod files;
+mod power;
 mod reader;
 mod trial;
 
@@ -48,7 +49,7 @@ impl FileMeters {
     fn open(&mut self, group: &Group, now: Instant) {
         let Some(file) = files::open(&group.device, &self.platform) else { return };
         let id = self.groups.add(group, 1, self.is_configured.then_some(now));
-        match FileReader::start(file, &self.platform.clock) {
+        match FileReader::start(file, &self.platform.clock, files::sampling_period(&group.device)) {
             Ok(reader) => {
                 let device = group.device.clone();
                 self.files.insert(id, OpenFile { device, reader, is_awaited: false });

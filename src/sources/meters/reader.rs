@@ -27,14 +27,18 @@ pub struct FileReader {
 }
 
 impl FileReader {
-    /// Starts the thread, which reads nothing until it is asked.
-    pub fn start(mut file: Box<dyn Group>, clock: &Clock) -> io::Result<FileReader> {
+    /// Starts the thread. It reads when asked, and with a `sampling_period` also in between.
+    pub fn start(
+        mut file: Box<dyn Group>,
+        clock: &Clock,
+        sampling_period: Option<Duration>,
+    ) -> io::Result<FileReader> {
         let (requests, incoming) = mpsc::channel();
         let (outgoing, answers) = mpsc::channel();
         let own_clock = clock.clone();
         thread::Builder::new().name("hwc-meter".into()).stack_size(STACK_BYTES).spawn(
             move || {
-                for () in incoming {
+                while wait_for_request(&incoming, &mut *file, sampling_period) {
                     let before = own_clock.now();
                     let mut reading = Reading::default();
                     let result = file.read(&mut reading);
@@ -76,5 +80,21 @@ impl FileReader {
     /// For how long the read that is under way has lasted.
     pub fn waited(&self) -> Duration {
         self.asked_at.map_or(Duration::ZERO, |asked_at| self.clock.since(asked_at))
+    }
+}
+
+/// Samples the file until a request comes. Returns `false` once none can come any more.
+fn wait_for_request(
+    requests: &Receiver<()>,
+    file: &mut dyn Group,
+    sampling_period: Option<Duration>,
+) -> bool {
+    loop {
+        match requests.recv_timeout(sampling_period.unwrap_or(Duration::MAX)) {
+            Ok(()) => return true,
+            Err(RecvTimeoutError::Disconnected) => return false,
+            // A failed sample shows as time that was not counted.
+            Err(RecvTimeoutError::Timeout) => _ = file.read(&mut Reading::default()),
+        }
     }
 }

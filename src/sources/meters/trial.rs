@@ -68,7 +68,7 @@ impl FileTrial {
         if self.blocked.contains(device) {
             return Some(Err(io::Error::other(NEVER_RETURNS)));
         }
-        let mut reader = FileReader::start(file, &self.platform.clock);
+        let mut reader = FileReader::start(file, &self.platform.clock, None);
         if let Ok(reader) = &mut reader {
             reader.ask();
         }

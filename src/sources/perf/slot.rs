@@ -1,5 +1,6 @@
 //! One open group, and what its reader has taken from it so far.
 
+use std::hint::black_box;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -48,6 +49,8 @@ impl Slot {
 
     /// Reads the group. `is_local` says that this thread is on its CPU, and so is what runs there.
     pub fn read(&mut self, is_local: bool) {
+        // One operation of our own makes a working FLOP counter move between any two local reads.
+        black_box(black_box(1.5f64) + 1.0);
         let before = self.clock.now();
         // A panic counts as a failed read: it shows in the status, and the group is opened anew.
         let result = catch_unwind(AssertUnwindSafe(|| self.read_with_slices(is_local)))

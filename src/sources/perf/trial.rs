@@ -362,6 +362,8 @@ fn refuse_still(
             refusals.sources.insert(source.clone(), Cause::not_counting());
             continue;
         }
+        // Only cycles on a programmable counter can tell whether the whole PMU is dead.
+        refusals.free_running_events |= *source.measurement == *FLOPS && on_pmu.mixes_pmus();
         // If nothing on a core PMU moves, its other events' zeros mean nothing either. And what
         // the one CPU that we could load has shown goes for every socket.
         let mut on_same_pmu = standstills.values().filter(|other| other.on_pmu.pmu == on_pmu.pmu);

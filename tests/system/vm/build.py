@@ -78,7 +78,7 @@ def kernel() -> Path:
 
 
 def module() -> Path:
-    """A folder with `simpmu.ko`, and `occupy`, which takes counters as another tool would."""
+    """A folder with `simpmu.ko`, and two programs that use counters as other tools would."""
     sources = sorted((HERE / "module").iterdir())
     [headers] = (kernel() / "usr/src").glob("linux-headers-*-amd64")
     [common] = (kernel() / "usr/src").glob("linux-headers-*-common")
@@ -90,7 +90,8 @@ def module() -> Path:
         # The headers' own Makefile names an absolute path, and BTF would need pahole.
         options = ["-C", str(headers), "-f", f"{common}/Makefile", "CONFIG_DEBUG_INFO_BTF_MODULES="]
         tools.run("make", *options, f"M={folder}", "modules")
-        tools.run("gcc", "-Wall", "-Werror", "-o", "occupy", "occupy.c", cwd=folder)
+        for program in ("occupy", "count_self"):
+            tools.run("gcc", "-Wall", "-Werror", "-o", program, f"{program}.c", cwd=folder)
 
     return tools.cached(f"simpmu {headers.name} {[file.read_text() for file in sources]}", make)
 

@@ -27,13 +27,15 @@ NUMA_MEMORY = [
 END = b"\n<exit status>"
 
 
-def _cpu_options(description: machine.Description) -> list[str]:
+def _cpu_options(description: machine.Description, bare_metal: bool) -> list[str]:
     """Four CPUs: two sockets of two cores, or one socket of two cores with two threads."""
     cpu = description["cpu"]
     identity = ",".join(f"{key}={cpu.get(key, 0)}" for key in ("family", "model", "stepping"))
     model = f"max,vendor={cpu['vendor']},{identity},model-id={cpu['brand'].replace(',', ',,')}"
     if cpu["vendor"] == "AuthenticAMD":
         model += ",x-force-features=on,topoext=on,xlevel=0x80000022"
+    if bare_metal:
+        model += ",hypervisor=off"
     sockets = min(description.get("topology", {}).get("sockets", 1), 2)
     return ["-cpu", model, "-smp", f"4,sockets={sockets},cores=2,threads={2 // sockets}"]
 
@@ -49,6 +51,7 @@ class Guest:
     files:         more files by their path in the guest, as a file here or as text
     share_host:    this machine's root is at /host, read-only
     numa:          each of two sockets is a NUMA node, with room for the streams of `verify`
+    bare_metal:    CPUID does not tell of the hypervisor
     """
 
     def __init__(
@@ -64,11 +67,13 @@ class Guest:
         files: Mapping[str, Path | str] | None = None,
         share_host: bool = False,
         numa: bool = False,
+        bare_metal: bool = False,
         kernel_arguments: str = "",
     ) -> None:
         self.machine = machine.load(name, changes)
         self.folder = folder
         self._memory = NUMA_MEMORY if numa else ["-m", "1024"]
+        self._bare_metal = bare_metal
         self.spawned: set[int] = set()
         self._pack(binary, programs, files or {})
         self._port, theirs = socket.socketpair()
@@ -110,6 +115,7 @@ class Guest:
             **{f"/drivers/{ko.name}": ko for ko in (build.kernel() / "drivers").iterdir()},
             **build.with_libraries(binary, "hwc-exporter"),
             **build.with_libraries(build.module() / "occupy", "occupy"),
+            **build.with_libraries(build.module() / "count_self", "count_self"),
         }
         for program in programs:
             found = shutil.which(program)
@@ -128,7 +134,8 @@ class Guest:
             *["setpriv", "--pdeathsig=KILL", str(root / "usr/bin/qemu-system-x86_64")],
             *["-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios"],
             # With several threads, emulation sometimes crashes as the kernel patches its code.
-            *["-accel", "tcg,thread=single", *self._memory, *_cpu_options(self.machine)],
+            *["-accel", "tcg,thread=single", *self._memory],
+            *_cpu_options(self.machine, self._bare_metal),
             *["-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio"],
             *["-kernel", str(next(build.kernel().glob("boot/vmlinuz-*")))],
             *["-initrd", str(self.folder / "initramfs"), "-append", f"{arguments} {more}"],
