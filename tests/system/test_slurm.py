@@ -2,9 +2,13 @@
 
 import contextlib
 import json
+import os
 import re
 import shlex
 import signal
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -30,7 +34,18 @@ def check(report):
     parts = re.split(r"^--- (.*)\n", report, flags=re.M)
     parts = dict(zip(parts[1::2], parts[2::2], strict=True))
     records = sorted(map(json.loads, parts["records"].splitlines()), key=lambda it: it["workload"])
-    assert [record["workload"] for record in records] == ["1", "2", "3"]
+    assert [record["workload"] for record in records] == ["1", "2", "3", "4", "5", "5"]
+    assert [record["restart_count"] for record in records] == [0, 0, 0, 0, 0, 1]
+    assert [(it["exit_state"], it["exit_code"], it["exit_signal"]) for it in records[2:]] == [
+        ("failed", 3, None),
+        ("killed", None, 9),
+        ("requeued", None, None),
+        ("no_error", 0, None),
+    ]
+    # The script holds a text of 20 MB, and slurm.conf gives each job 100 MiB.
+    assert 20e6 < records[0]["peak_ram_bytes"] <= records[0]["requested_ram_bytes"] == 100 << 20
+    assert (parts["result"], parts["holds"]) == ("{}\n", "slurm-5\n")
+    assert "DRAM traffic" in parts["output"] and "GiB requested" in parts["output"]
     names = {"user": "nobody", "uid": NOBODY, "account": "physics", "partition": "batch"}
     assert all(names.items() <= record.items() and not record["partial"] for record in records)
     assert records[0]["cpus"] == re.findall(r"Cpus_allowed_list:\s*(\S+)", parts["output"])[0]
@@ -70,7 +85,7 @@ def test_cgroup_v2_in_the_vm(slurm, binary, tmp_path):
 @pytest.mark.skipif(cgroups.UNIFIED == cgroups.MOUNT, reason="this machine has no cgroup v1")
 def test_cgroup_v1_on_this_kernel(slurm, binary):
     with contextlib.ExitStack() as stack:
-        names = ["unified", "freezer", "cpuset"]
+        names = ["unified", "freezer", "cpuset", "memory"]
         tops = {name: stack.enter_context(cgroups.private(cgroups.MOUNT / name)) for name in names}
         for file in ("cpuset.cpus", "cpuset.mems"):
             (tops["cpuset"] / file).write_text((tops["cpuset"].parent / file).read_text())
@@ -109,15 +124,100 @@ def test_hooks_succeed_whatever_is_wrong(hook, trouble, binary, start_agent, tmp
         tools.run(HOOKS / hook, env=variables, timeout=20)
 
 
-def test_a_job_can_ask_for_the_counters_until_its_epilog(binary, start_agent, tmp_path):
-    agent = start_agent("--simulate", "granite-ridge")
+@pytest.fixture
+def hooked(binary, start_agent, tmp_path):
+    """An agent with the simulated job 1001, and the variables that lead hooks to both."""
+    agent = start_agent("--simulate", "granite-ridge", "--workloads", "slurm")
     (tmp_path / "hwc-exporter").symlink_to(binary)
     variables = {"PATH": str(tmp_path), "HWC_STATE_DIR": str(agent.state_dir)}
-    variables |= {"HWC_PAUSE_COMMENT": "counters", "SLURM_JOB_ID": "1"}
-    for hook, comment, holds in [
-        ("prolog.sh", "other", []),
-        ("prolog.sh", "counters", ["slurm-1"]),
-        ("epilog.sh", "counters", []),
+    return agent, variables | {"SLURM_JOB_ID": "1001"}
+
+
+def test_a_job_with_the_node_to_itself_can_have_the_counters_until_its_epilog(hooked):
+    agent, variables = hooked
+    variables |= {"HWC_PAUSE_COMMENT": "counters", "SLURM_JOB_COMMENT": "counters"}
+    variables |= {"HWC_NODE_CPUS": "72", "SLURM_JOB_CPUS_PER_NODE": "8"}
+    for more, pauses in [
+        ({}, False),
+        ({"SLURM_JOB_CPUS_PER_NODE": "72(x2),8"}, False),
+        ({"SLURM_JOB_EXCLUSIVE": "USER"}, False),
+        ({"SLURM_JOB_CPUS_PER_NODE": "72", "SLURM_JOB_COMMENT": "no counters"}, False),
+        ({"SLURM_JOB_CPUS_PER_NODE": "128,72(x2)"}, True),
+        ({"SLURM_JOB_EXCLUSIVE": "NODE", "SLURM_JOB_COMMENT": "counters hwc-no-summary"}, True),
+        ({"HWC_PAUSE_SHARED": "yes"}, True),
     ]:
-        tools.run(HOOKS / hook, env=variables | {"SLURM_JOB_COMMENT": comment})
-        assert [hold.name for hold in agent.state_dir.glob("holds/*")] == holds
+        for hook, holds in [("prolog.sh", ["slurm-1001"] * pauses), ("epilog.sh", [])]:
+            tools.run(HOOKS / hook, env=variables | more)
+            assert [hold.name for hold in agent.state_dir.glob("holds/*")] == holds, more
+
+
+OUTPUTS = ["slurm-1001.out", "logs/1001 & nobody%.out", "logs/err", "logs/task_.out"]
+NAMED = {"SLURM_JOB_STDOUT": "logs/%A & %u%%.out"}
+
+
+@pytest.mark.parametrize(
+    ("place", "more", "expected"),
+    [
+        ("", {}, ["slurm-1001.out"]),
+        ("stdout", NAMED, ["logs/1001 & nobody%.out"]),
+        ("stdout", {"SLURM_JOB_STDOUT": "logs/task_%a.out"}, []),
+        ("stderr", NAMED | {"SLURM_JOB_STDERR": "logs/err"}, ["logs/err"]),
+        ("stderr", {}, ["slurm-1001.out"]),
+        ("file", {"SLURM_JOB_STDOUT": "logs/task_%a.out"}, ["logs/slurm-1001.hwc.txt"]),
+        ("file", {"SLURM_JOB_STDOUT": "%x/out"}, ["slurm-1001.hwc.txt"]),
+        ("file", {"SLURM_JOB_COMMENT": "run 3, hwc-no-summary"}, []),
+        ("none", {}, []),
+    ],
+)
+def test_the_summary_goes_where_the_site_says_unless_the_user_declines(
+    hooked, place, more, expected
+):
+    _, variables = hooked
+    # The test's own folder is closed to other users.
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        (home / "logs").mkdir()
+        for output in OUTPUTS:
+            (home / output).touch()
+        tools.run("chown", "-R", "nobody", home)
+        variables |= {"SLURM_JOB_UID": str(NOBODY), "SLURM_JOB_GID": str(NOBODY)}
+        variables |= {"SLURM_JOB_USER": "nobody", "SLURM_JOB_WORK_DIR": name}
+        tools.run(HOOKS / "epilog.sh", env=variables | more | {"HWC_SUMMARY_TO": place})
+        written = [path for path in home.rglob("*") if path.is_file() and path.stat().st_size]
+        assert [str(path.relative_to(home)) for path in written] == expected
+        assert all("job 1001" in it.read_text() and it.stat().st_uid == NOBODY for it in written)
+
+
+def test_hooks_for_256_jobs_at_once_all_get_their_answers(binary, start_agent, wait_for):
+    numbers = range(1, 257)
+
+    def at_once(stage):
+        """Holds the hooks at a pipe until all have been started, and returns what they print."""
+        gate, opener = os.pipe()
+        command = ["sh", "-c", 'read _; exec "$@"', "sh", binary, "hook", stage]
+        hooks = []
+        for number in numbers:
+            variables = {"SLURM_JOB_ID": str(number), "HWC_STATE_DIR": str(agent.state_dir)}
+            variables |= {"SLURM_JOB_ACCOUNT": f"account{number}"} if stage == "prolog" else {}
+            hooks.append(
+                subprocess.Popen(command, stdin=gate, stdout=subprocess.PIPE, env=variables)
+            )
+        os.close(gate)
+        os.close(opener)
+        outputs = [hook.communicate()[0].decode() for hook in hooks]
+        assert [hook.returncode for hook in hooks] == [0] * len(hooks)
+        return outputs
+
+    with cgroups.private() as top:
+        agent = start_agent("--workloads", "slurm", "--path.cgroupfs", top)
+        at_once("prolog")
+        for number in numbers:
+            (top / cgroups.SLURM / f"job_{number}").mkdir(parents=True)
+        wait_for("all jobs", lambda: agent.scrape().sum("hwc_workload_info") == len(numbers))
+        cgroups.remove(top / cgroups.SLURM)
+        summaries = at_once("epilog")
+    assert [int(re.findall(r"job (\d+)", summary)[0]) for summary in summaries] == list(numbers)
+    agent.stop()
+    lines = tools.run(binary, "jobs", "--json", "--state-dir", agent.state_dir).splitlines()
+    accounts = {it["workload"]: it["account"] for it in map(json.loads, lines)}
+    assert accounts == {str(number): f"account{number}" for number in numbers}

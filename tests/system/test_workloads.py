@@ -8,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -262,6 +263,60 @@ def test_kill_9_loses_at_most_an_interval_and_duplicates_nothing(node):
     assert (closed["cpu_seconds"], closed["partial"]) == (about(first), True)
     assert continued["measured_fraction"]["cpu_seconds"] < 1
     assert len((node.state / "ledger/00000001.jsonl").read_text().splitlines()) == 2
+
+
+def test_jobs_that_begin_while_the_agent_is_stopped_are_partial_but_recorded(node):
+    (node.top / SLURM).mkdir(parents=True)
+    agent = node.start()
+    agent.process.send_signal(signal.SIGSTOP)
+    try:
+        node.run_job(1, ["true"])
+        tools.run(*cgroups.command(node.job(2), "sleep", "4"))
+    finally:
+        agent.process.send_signal(signal.SIGCONT)
+    unseen = node.record(1)
+    cgroups.remove(node.job(2))
+    late = node.record(2)
+    assert (unseen["partial"], unseen["cpu_seconds"]) == (True, None)
+    assert late["partial"] and late["elapsed_seconds"] > 3.9
+
+
+def test_a_prolog_outlasts_kill_9_and_an_epilog_ends_a_job_whose_cgroup_stays(node):
+    def hook(stage, **variables):
+        variables |= {"SLURM_JOB_ID": "1", "HWC_STATE_DIR": str(node.state)}
+        tools.run(node.binary, "hook", stage, env=variables)
+
+    agent = node.start()
+    hook("prolog", SLURM_JOB_ACCOUNT="physics")
+    agent.process.kill()
+    agent.process.wait()
+    agent = node.start()
+    tools.run(*cgroups.command(node.job(1), *work(0.3)))
+    hook("epilog")
+    record = node.record(1)
+    assert (record["account"], record["partial"]) == ("physics", False)
+    assert record["cpu_seconds"] == about(cgroups.cpu_seconds(node.job(1)))
+    # The next agent does not take what was left behind for another job.
+    agent.stop()
+    node.start().stop()
+    assert node.records("--running") == [record]
+
+
+@pytest.mark.skipif(cgroups.UNIFIED == cgroups.MOUNT, reason="this machine has no cgroup v1")
+def test_a_short_job_on_cgroup_v1_loses_no_more_than_its_record_admits(node):
+    with cgroups.private(cgroups.MOUNT / "cpuacct") as node.top:
+        job = node.top / "slurm/uid_5/job_1"
+        job.parent.mkdir(parents=True)
+        node.start()
+        with cgroups.running(job, "sh", "-c", "while :; do :; done"):
+            time.sleep(0.8)
+        seconds = int((job / "cpuacct.usage").read_text()) / 1e9
+        cgroups.remove(job)
+        record = node.record(1)
+    missed = record["measurements"]["cpu_time"]["missed_seconds"]
+    print(seconds, record)
+    assert seconds - missed - 0.02 <= record["cpu_seconds"] <= seconds + 1e-6
+    assert record["measured_fraction"]["cpu_seconds"] < 1
 
 
 def test_ten_thousand_cgroups_come_and_go(node):
