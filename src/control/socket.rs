@@ -9,23 +9,19 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{Shutdown, shutdown, sockopt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::connections::Clients;
 use crate::os::threads::spawn_vital;
 
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
-/// Requests are read one at a time, so a slow client is dropped after this long.
+/// Others wait while one client is read from or written to, so a slow one is dropped after this long.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
-/// No more clients than this are answered together, since each takes a descriptor.
-const MAX_BATCH: usize = 128;
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 const STACK_BYTES: usize = 2 << 20;
 
 /// A listening socket. It stops answering when it is dropped.
@@ -66,10 +62,11 @@ impl Server {
         let listener = self.listener.try_clone()?;
         let closed = Arc::clone(&self.closed);
         spawn_vital(thread_name.into(), STACK_BYTES, move || {
+            let mut waiting = Clients::new(listener);
             while !closed.load(Ordering::Relaxed) {
                 let mut clients = Vec::new();
                 let mut requests = Vec::new();
-                for client in accept_waiting(&listener) {
+                for client in waiting.take_ready() {
                     match read_request(&client) {
                         Ok(request) => {
                             clients.push(client);
@@ -78,6 +75,9 @@ impl Server {
                         Err(refusal) => reply::<Answer>(&client, Err(refusal)),
                     }
                 }
+                if requests.is_empty() {
+                    continue;
+                }
                 for (client, result) in clients.iter().zip(answer(requests)) {
                     reply(client, result);
                 }
@@ -85,24 +85,6 @@ impl Server {
         })?;
         Ok(())
     }
-}
-
-/// Waits for a client, and returns it with the others that are waiting by then.
-fn accept_waiting(listener: &UnixListener) -> Vec<UnixStream> {
-    let mut clients = Vec::new();
-    while clients.is_empty() || (clients.len() < MAX_BATCH && has_waiting_client(listener)) {
-        let Ok((client, _)) = listener.accept() else {
-            // The process is most likely out of descriptors, so give it time to close some.
-            thread::sleep(ACCEPT_RETRY_DELAY);
-            break;
-        };
-        clients.push(client);
-    }
-    clients
-}
-
-fn has_waiting_client(listener: &UnixListener) -> bool {
-    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }
 
 fn reply<Answer: Serialize>(client: &UnixStream, result: Result<Answer>) {
@@ -179,4 +161,33 @@ fn receive<T: DeserializeOwned>(stream: &UnixStream) -> Result<T> {
     let mut line = Vec::new();
     BufReader::new(stream.take(MAX_MESSAGE_BYTES)).read_until(b'\n', &mut line)?;
     Ok(serde_json::from_slice(&line)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn waiting_requests_are_answered_together_in_order_and_a_silent_client_keeps_its_place() {
+        let folder = tempfile::tempdir().unwrap();
+        let server = listen(folder.path(), "test.sock").unwrap();
+        let clients: Vec<_> =
+            (0..4).map(|_| connect(folder.path(), "test.sock").unwrap()).collect();
+        for number in [3, 1, 2] {
+            send(&clients[number], &number).unwrap();
+        }
+        let (sender, batches) = mpsc::channel();
+        let double = move |numbers: Vec<usize>| {
+            sender.send(numbers.clone()).unwrap();
+            numbers.iter().map(|number| Ok(2 * number)).collect()
+        };
+        server.serve_batches("test", double).unwrap();
+        assert_eq!(batches.recv().unwrap(), [1, 2, 3]);
+        send(&clients[0], &0).unwrap();
+        for (number, client) in clients.iter().enumerate() {
+            assert_eq!(receive::<Result<usize, String>>(client).unwrap(), Ok(2 * number));
+        }
+    }
 }

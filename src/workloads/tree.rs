@@ -156,6 +156,9 @@ impl CgroupTree {
     /// Takes the folders that ended jobs have left behind, and that are in use again, for new ones.
     pub fn renew_reused_folders(&mut self, registry: &mut Registry) {
         let paths = registry.reused_folders();
+        if paths.is_empty() {
+            return;
+        }
         for path in &paths {
             self.remove(path, registry);
         }

@@ -270,6 +270,8 @@ def test_jobs_that_begin_while_the_agent_is_stopped_are_partial_but_recorded(nod
     agent = node.start()
     agent.process.send_signal(signal.SIGSTOP)
     try:
+        # This returns once every thread has stopped.
+        os.waitpid(agent.process.pid, os.WUNTRACED)
         node.run_job(1, ["true"])
         tools.run(*cgroups.command(node.job(2), "sleep", "4"))
     finally:
