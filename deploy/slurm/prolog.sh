@@ -31,6 +31,8 @@ has_node_to_itself() {
 
 timeout -s KILL 6 hwc-exporter hook prolog
 if asks_for_pause && { [ "$pause_shared" = yes ] || has_node_to_itself; }; then
+    # In case the epilog never runs, the hold ends ten minutes after the job's time limit.
+    [ -z "${SLURM_JOB_END_TIME:-}" ] || export HWC_FOR=$((SLURM_JOB_END_TIME + 600 - $(date +%s)))s
     timeout -s KILL 10 hwc-exporter pause "slurm-${SLURM_JOB_ID:-}" >/dev/null
 fi
 exit 0

@@ -8,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -149,6 +150,15 @@ def test_a_job_with_the_node_to_itself_can_have_the_counters_until_its_epilog(ho
         for hook, holds in [("prolog.sh", ["slurm-1001"] * pauses), ("epilog.sh", [])]:
             tools.run(HOOKS / hook, env=variables | more)
             assert [hold.name for hold in agent.state_dir.glob("holds/*")] == holds, more
+
+
+def test_the_hold_of_a_job_with_the_node_to_itself_expires_after_its_time_limit(hooked, wait_for):
+    agent, variables = hooked
+    variables |= {"HWC_PAUSE_COMMENT": "counters", "SLURM_JOB_COMMENT": "counters"}
+    variables |= {"HWC_PAUSE_SHARED": "yes", "SLURM_JOB_END_TIME": str(int(time.time()) - 592)}
+    tools.run(HOOKS / "prolog.sh", env=variables)
+    assert list(agent.state_dir.glob("holds/*"))
+    wait_for("its end", lambda: not list(agent.state_dir.glob("holds/*")))
 
 
 OUTPUTS = ["slurm-1001.out", "logs/1001 & nobody%.out", "logs/err", "logs/task_.out"]
