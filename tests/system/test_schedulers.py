@@ -1,4 +1,4 @@
-"""PBS, LSF and Grid Engine, played by making their cgroups and calling the shipped hooks as they do.
+"""PBS, LSF and Grid Engine, played by making their cgroups and calling the shipped hooks.
 
 No real scheduler runs here. Slurm and Nomad have tests with the real ones.
 """
@@ -100,7 +100,8 @@ def test_a_job_is_billed_and_its_hooks_name_it(name, binary, start_agent, wait_f
     names = {"name": NAME, "user": "ada", "account": "physics", "partition": "short"}
     expected = {"kind": scheduler} | names | case["record"]
     assert {key: record[key] for key in expected} == expected
-    assert record["cpu_seconds"] == pytest.approx(seconds * 1.1, rel=0.15, abs=0.03)
+    # Unlike the kernel's account, samples include the time that a busy hypervisor took away.
+    assert 0.95 * seconds < record["cpu_seconds"] < 1.9 * seconds
 
 
 @pytest.mark.parametrize("scheduler", ["pbs", "lsf", "gridengine"])

@@ -26,6 +26,13 @@ echo $at $(grep usage_usec /sys/fs/cgroup$at/cpu.stat)
 LXC = ["lxc", "liblxc1", "liblxc-common"]
 # What the machine's description gives to whatever runs.
 FLOPS_PER_SECOND = 20e9
+# The container shares the guest's files and view of cgroups, so that it can write down its time.
+LXC_CONFIG = """
+lxc.namespace.clone = mnt pid uts
+lxc.apparmor.profile = unchanged
+lxc.console.path = none
+lxc.autodev = 0
+"""
 # The guest has no network, and no way to tell its clock rate.
 NOMAD_CONFIG = """
 data_dir = "/run/nomad"
@@ -152,9 +159,7 @@ def test_docker(node, driver):
 
 def test_lxc(node):
     node.write("/run/work.sh", WORK)
-    # It shares the guest's files and view of cgroups, so that it can write down its time.
-    config = "lxc.namespace.clone = mnt pid uts\nlxc.apparmor.profile = unchanged\n"
-    node.write("/run/lxcs/shop/config", config)
+    node.write("/run/lxcs/shop/config", LXC_CONFIG)
     start = "lxc-start --foreground --name=shop --lxcpath=/run/lxcs"
     output = node.run(f"{start} -- /bin/sh -c 'sh /run/work.sh >/run/output'; cat /run/output")
     assert "/lxc.payload.shop" in output
