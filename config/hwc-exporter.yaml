@@ -42,8 +42,8 @@ path:
 detail: socket
 
 sampling:
-  # Counters are read at every scrape, and this often when nobody scrapes. The rate gauges are
-  # means over about this long. At 1s or less, histograms of bandwidth and power are added.
+  # Counters are read at every scrape, and this often (or every 25s) when nobody scrapes. The rate
+  # gauges are means over about this long. At 1s or less, histograms of bandwidth and power are added.
   interval: 10s
   # pinned: a thread on each CPU. single: one thread for all. See docs/performance.md.
   readers: pinned
@@ -55,6 +55,9 @@ measurements:
   # What to count even though counters then have to multiplex, such as flops_by_precision.
   enable: []
   disable: []
+  # Optional measurements are dropped until each CPU has this many counters free for users' own
+  # tools. `perf stat -e cycles,instructions` needs 2. See docs/hardware.md.
+  spare_counters: 0
 
 # Further events in perf's syntax, counted into hwc_events_total. See docs/profiles.md.
 events:
@@ -62,7 +65,8 @@ events:
   # - cpu/event=0xc2,name=branches/
 
 workloads:
-  # Any of slurm, kubernetes, containers and systemd. See docs/workloads.md.
+  # Any of slurm, pbs, lsf, gridengine, nomad, kubernetes, containers and systemd.
+  # See docs/workloads.md.
   kinds: []
   # Workloads beyond this many share one set of series. Each still gets its ledger record.
   max_workloads: 1000
