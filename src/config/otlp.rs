@@ -83,7 +83,9 @@ pub fn check_period(period: Duration) -> Result<Duration> {
 pub fn header_map(pairs: impl IntoIterator<Item = (String, String)>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, value) in pairs {
-        let name = HeaderName::try_from(name)?;
+        let name = HeaderName::try_from(name)
+            .ok()
+            .context("invalid HTTP header name: expected letters, digits and dashes")?;
         let mut value = HeaderValue::try_from(value.trim())
             .with_context(|| format!("the header {name} holds a control character"))?;
         // This keeps the value out of `Debug` output.

@@ -133,7 +133,10 @@ impl<'a> Outline<'a> {
         let mut keys = self.keys.iter();
         let key =
             keys.rfind(|key| (key.span.start.line(), key.span.start.col()) < (line, column))?;
-        Some(self.path(key))
+        // A typing mistake such as `{ada:password}` makes a secret part of a key.
+        let has_colon = self.end_of_next(':', bytes_of(key.span).end).is_some();
+        let path = self.path(if has_colon { key } else { &self.keys[key.parent?] });
+        path.split([':', '=', ' ']).next().map(str::to_owned)
     }
 
     /// The line of the first key in a section that has nothing under it.

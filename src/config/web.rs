@@ -38,7 +38,7 @@ fn deserialize_addresses<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Addr
         OneOrMany::Many(texts) => texts,
     };
     if texts.is_empty() {
-        return Err(D::Error::custom("no address is given"));
+        return Err(D::Error::custom("no address is given; expected one such as \":10917\""));
     }
     texts.iter().map(|text| text.parse().map_err(D::Error::custom)).collect()
 }

@@ -75,10 +75,10 @@ fn what_is_expected(error: &YamlError) -> Option<&'static str> {
     match expected {
         "u8" => Some("a whole number from 0 to 255"),
         "u16" => Some("a whole number from 0 to 65535"),
-        "u32" => Some("a whole number without a unit, from 0 to 4294967295"),
-        "u64" | "usize" => Some("a whole number without a unit, from 0 up"),
+        "u32" => Some("a whole number without a unit or quotes, below 2^32"),
+        "u64" | "usize" => Some("a whole number without a unit or quotes, not below 0"),
         "floating point" | "f64" => Some("a number such as 2 or 0.5"),
-        "bool" | "boolean" => Some("true or false"),
+        "bool" | "boolean" => Some("true or false, without quotes"),
         "mapping start" => Some("keys with values, such as `key: value`"),
         "sequence start" => Some("a list, such as `[one, two]`"),
         "string scalar" | "scalar" => Some("a single value, and no list or keys"),

@@ -37,7 +37,12 @@ impl Target {
         if let Some(target) = &target
             && target.collector.url.tls
         {
-            target.collector.tls.load().context("cannot use TLS for OTLP")?;
+            let keys = "otlp.ca_file, cert_file and key_file, or their OTEL_* variables";
+            target
+                .collector
+                .tls
+                .load()
+                .with_context(|| format!("cannot use TLS for OTLP ({keys})"))?;
         }
         Ok(target)
     }

@@ -21,7 +21,7 @@ use policy::PolicyFile;
 
 /// Checks the web config file, and the certificates that it names.
 pub fn check(settings: &WebSettings) -> Result<()> {
-    PolicyFile::open(settings.config_file.as_deref())?;
+    PolicyFile::open(settings.config_file.as_deref()).context("web.config_file")?;
     Ok(())
 }
 
@@ -39,7 +39,10 @@ impl Server {
         let mut listeners = Vec::new();
         for address in &settings.listen_address {
             let listener = listener::bind(address);
-            listeners.push(listener.with_context(|| format!("cannot listen on {address}"))?);
+            listeners.push(
+                listener
+                    .with_context(|| format!("web.listen_address: cannot listen on {address}"))?,
+            );
         }
         let connections = Rc::new(Connections::new(routes::router(snapshots), policy));
         for listener in listeners {

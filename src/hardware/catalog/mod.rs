@@ -206,7 +206,9 @@ pub fn site_files(config: &Config) -> Result<Vec<PathBuf>> {
     let folder = named.unwrap_or(Path::new(SITE_FOLDER));
     match list_profiles(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => Ok(Vec::new()),
-        listing => listing.with_context(|| format!("cannot list {}", folder.display())),
+        listing => {
+            listing.with_context(|| format!("path.profiles: cannot list {}", folder.display()))
+        }
     }
 }
 

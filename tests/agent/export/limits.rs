@@ -6,7 +6,7 @@ use std::{fs, thread};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::status;
-use crate::support::{Agent, eventually};
+use crate::support::{Agent, Scratch, eventually};
 
 fn agent() -> Agent {
     Agent::start(&["--simulate", "granite-ridge"])
@@ -96,6 +96,29 @@ fn a_client_that_never_reads_delays_nobody() {
     eventually("a later total", || {
         (agent.scrape().sum("hwc_cpu_cycles_total", &[]) > first).then_some(())
     });
+}
+
+#[test]
+fn clients_that_never_read_lose_their_connections_once_their_pages_add_up() {
+    // Long event names make a page of a few megabytes, far more than the kernel will take.
+    let folder = Scratch::new();
+    let config = format!("detail: cpu\nevents: ['cpu/event=0xc0,name={}/']", "x".repeat(100_000));
+    let config = folder.write("config.yaml", config);
+    let agent = Agent::start(&["--simulate", "granite-ridge", "--config", &config]);
+    let page_bytes = agent.get("/metrics", &[]).1.len();
+
+    let mut stalled = Vec::new();
+    eventually("the warning", || {
+        let mut stream = TcpStream::connect(&agent.address).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_exact(&mut [0]).unwrap();
+        stalled.push(stream);
+        agent.log().contains("do not take their responses").then_some(())
+    });
+    assert_eq!(status(agent.get("/healthz", &[])), 200);
+    let rest_of = |mut stream: &TcpStream| std::io::copy(&mut stream, &mut std::io::sink());
+    assert!(rest_of(&stalled[0]).unwrap_or(0) < page_bytes as u64 / 2);
+    assert!(rest_of(stalled.last().unwrap()).unwrap() > page_bytes as u64 / 2);
 }
 
 #[test]
