@@ -28,7 +28,7 @@ pub struct Finding {
     pub cpu: u32,
     pub rounds: Option<u64>,
     pub expected: Option<u64>,
-    /// What the agent counted, less the background.
+    /// What the agent counted, less the background unless it is a job's bill.
     pub measured: Option<f64>,
     pub background: Option<f64>,
     /// The error as a share of `expected`, which is also how `tolerance` is given.
@@ -87,7 +87,10 @@ impl Finding {
     pub fn judge(check: &Check, rounds: u64, observed: Observation) -> Finding {
         let expected = (rounds * check.work_per_round()) as f64;
         let tolerance = check.tolerance() * if observed.multiplexed { 2.0 } else { 1.0 };
-        let measured = observed.counted - observed.background;
+        // A job is billed an unknown part of the node's background. So none of it is subtracted, and
+        // all of it is allowed on top.
+        let allowance = if check.runs_as_job() { observed.background } else { 0.0 };
+        let measured = observed.counted - (observed.background - allowance);
         let error = measured / expected - 1.0;
         // A count that is too low even with the background in it fails, however busy the machine is.
         let is_too_low = observed.counted < expected * (1.0 - tolerance);
@@ -103,7 +106,7 @@ impl Finding {
                 Verdict::Failed,
                 Some("the work is counted under another precision, direction or socket"),
             )
-        } else if error.abs() <= tolerance {
+        } else if (-tolerance..=tolerance + allowance / expected).contains(&error) {
             (Verdict::Passed, None)
         } else {
             (Verdict::Failed, None)

@@ -46,23 +46,17 @@ impl Snapshots<'_> {
         })
     }
 
-    /// What the workload `own` was billed for `rounds` rounds, and how much of that kind of work
-    /// `other` was billed for. Returns `None` if neither has a series for it.
-    pub fn observe_job(
-        &self,
-        check: &Check,
-        rounds: u64,
-        own: &str,
-        other: &str,
-    ) -> Option<Observation> {
+    /// What the workload `own` was billed for the check's kind of work, and what `other` was. The
+    /// background is the node's. Returns `None` if neither has a series for that work.
+    pub fn observe_job(&self, check: &Check, own: &str, other: &str) -> Option<Observation> {
         let node = self.observe(check)?;
         let (counted, miscounted) = (self.bill_growth(check, own), self.bill_growth(check, other));
         counted.or(miscounted)?;
-        let counted = counted.unwrap_or(0.0);
-        // A job gets an unknown part of the node's background, so up to all of that is excused.
-        let excess = counted - (rounds * check.work_per_round()) as f64;
-        let background = excess.min(node.background).max(0.0);
-        Some(Observation { counted, background, miscounted: miscounted.unwrap_or(0.0), ..node })
+        Some(Observation {
+            counted: counted.unwrap_or(0.0),
+            miscounted: miscounted.unwrap_or(0.0),
+            ..node
+        })
     }
 
     fn bill_growth(&self, check: &Check, workload: &str) -> Option<f64> {

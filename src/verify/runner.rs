@@ -181,7 +181,7 @@ impl<'a, 'p> Runner<'a, 'p> {
                 Power::observe(&snapshots, check).map(|seen| seen.judge(check, rounds))
             }
             Load::Jobs { own, other } => {
-                let seen = snapshots.observe_job(check, rounds, &own.workload, &other.workload);
+                let seen = snapshots.observe_job(check, &own.workload, &other.workload);
                 seen.map(|seen| Finding::judge(check, rounds, seen))
             }
         };

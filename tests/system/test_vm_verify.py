@@ -1,6 +1,6 @@
 """`verify` on a real kernel with two NUMA nodes, whose simulated counters follow time and not work.
 
-So energy is right, and must pass. FLOPs and bytes are wrong, and must fail.
+So energy is right, and must pass. FLOPs and bytes are wrong, and must not pass.
 """
 
 import json
@@ -40,10 +40,9 @@ def test_verify_judges_cgroups_energy_and_each_numa_node(binary, tmp_path):
         assert stream["measured"] is not None
         assert stream["bytes_per_second"] > 0
 
-    # Both jobs keep the CPU busy, so these counters bill each of them for the other's kind of work.
+    # These counters run far ahead of an emulated CPU, so each cgroup is billed more than it did.
     jobs = [found for found in findings if "cgroup" in found["kernel"]]
     assert [job["measurement"] for job in jobs] == ["flops", "memory_io"]
-    assert (jobs[0]["result"], jobs[0]["reason"]) == ("failed", "the other cgroup is billed for it")
     for job in jobs:
         assert job["result"] != "passed"
-        assert job["measured"] > 0
+        assert job["measured"] > job["expected"] > 0
