@@ -8,6 +8,7 @@ peak_flops_per_cycle: {core: 16}
 measurements:
   memory_io:
     - pmu: [nvidia_scf_pmu]
+      joins_channels: true
       document: cmem_rd_data and cmem_wr_total_bytes in Linux drivers/perf/arm_cspmu/nvidia_cspmu.c
       advice: only NVIDIA's Grace has it; there, run `modprobe -a arm_cspmu_module nvidia_cspmu`
       count:

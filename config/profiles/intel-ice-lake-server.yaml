@@ -13,6 +13,7 @@ measurements:
         - {event: "event=0x04,umask=0x30", times: 64, labels: {memory: dram, direction: write}}
     # The same traffic again, so only where the others are missing.
     - pmu: [uncore_imc_free_running]
+      joins_channels: true
       document: Linux arch/x86/events/intel/uncore_snbep.c
       advice: run `modprobe intel-uncore`; a virtual machine has none
       count:

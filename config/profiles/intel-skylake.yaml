@@ -33,6 +33,7 @@ measurements:
 
   memory_io:
     - pmu: [uncore_imc]
+      joins_channels: true
       document: Linux arch/x86/events/intel/uncore_snb.c
       advice: run `modprobe intel-uncore`; a virtual machine has none
       count:

@@ -2,7 +2,10 @@
 
 use crate::hardware::host::Host;
 use crate::hardware::host::ratings::Ratings;
+use crate::hardware::catalog::profile::Profile;
+use crate::hardware::plan::Plan;
 use crate::model::Family;
+use crate::model::measurement::MEMORY_IO;
 use crate::model::record::NodePeaks;
 use crate::sources::Gauge;
 
@@ -17,6 +20,13 @@ pub fn node_peaks(host: &Host, ratings: &Ratings, gauges: &[Gauge]) -> NodePeaks
         node_peak_memory_bytes_per_second: channels
             .and_then(|count| ratings.memory_bandwidth(count)),
     }
+}
+
+/// Whether the plan counts memory traffic with counters that each stand for several channels.
+pub fn are_channels_joined(plan: &Plan, profile: &Profile) -> bool {
+    let Some(sources) = profile.measurements.get(MEMORY_IO) else { return false };
+    let mut outcomes = plan.outcomes.iter().filter(|it| *it.measurement == *MEMORY_IO);
+    outcomes.any(|outcome| sources.get(outcome.rank).is_some_and(|source| source.joins_channels))
 }
 
 /// The sum of the gauges with this label, provided that every socket has one.

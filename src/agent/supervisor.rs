@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use super::engine::Engine;
 use super::gap_log::GapLog;
 use super::host_changes::HostChanges;
+use super::peaks::are_channels_joined;
 use super::survey::{Survey, descriptors_for_counters, survey};
 use crate::config::Config;
 use crate::hardware::catalog::profile::Profile;
@@ -165,6 +166,7 @@ impl Supervisor {
         let Survey { plan, was_refused } = survey(request, &trials);
         let (statuses, has_fault) = {
             let mut engine = engine.lock();
+            engine.ratings.are_channels_joined = are_channels_joined(&plan, profile);
             engine.configure(&Setup { config, host, plan: &plan, unseen_since });
             (engine.report.statuses.clone(), engine.report.has_fault)
         };

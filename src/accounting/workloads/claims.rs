@@ -50,7 +50,7 @@ pub fn find(
 }
 
 /// The CPUs of a workload's own cgroup, unless they only mean that it has no limit.
-fn own_cpus<'a>(workload: &'a Workload, online: &[Cpu]) -> Option<&'a CpuSet> {
+pub fn own_cpus<'a>(workload: &'a Workload, online: &[Cpu]) -> Option<&'a CpuSet> {
     let own = workload.own_cpus.as_ref()?;
     (workload.kind.may_own_every_cpu || !has_all(own, online)).then_some(own)
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::parts::PartUsage;
-use super::{has_all, round};
+use super::claims::own_cpus;
+use super::round;
 use crate::accounting::shares::{CoverageMap, Item, Share, WeightedCpu};
 use crate::model::cpu_list::CpuList;
 use crate::model::quantity::{CPU_TIME, Field, Quantity, SCALAR_FLOPS};
@@ -131,11 +132,16 @@ impl Usage {
         Some(seconds - std::mem::replace(&mut self.cgroup_seconds_taken, seconds))
     }
 
-    /// Notes how many CPUs the workload has. A runtime that lists every CPU means no limit by it.
+    /// Notes how many CPUs the workload has.
     pub fn note_allocation(&mut self, workload: &Workload, online: &[Cpu]) {
-        let own = workload.own_cpus.as_ref();
-        let own = own.filter(|own| workload.kind.may_own_every_cpu || !has_all(own, online));
-        self.allocated_cpus = own.map(|own| own.to_vec().len() as u32);
+        let own = match &workload.container_cpus {
+            Some(containers) => Some(&containers.exclusive),
+            None => own_cpus(workload, online),
+        };
+        // A pod's containers go before the pod does, and its record keeps what they had.
+        if let Some(own) = own.filter(|own| !own.is_empty()) {
+            self.allocated_cpus = Some(own.to_vec().len() as u32);
+        }
     }
 
     /// Moves on to `now`, and returns for how long the workload has lived since the last call.

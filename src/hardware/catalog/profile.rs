@@ -164,6 +164,9 @@ pub struct Source {
     /// Whether its events form a group of their own, led by the first.
     #[serde(default)]
     pub own_group: bool,
+    /// Whether each of its counters stands for several memory channels.
+    #[serde(default)]
+    pub joins_channels: bool,
     /// The events to count, and the series that each adds to.
     pub count: Vec<Term>,
 }

@@ -13,6 +13,8 @@ const MEMORY_MODULES: &str = "/run/udev/data/+dmi:id";
 pub struct Ratings {
     /// The highest clock of any CPU.
     pub highest_hertz: Option<f64>,
+    /// Whether the counters in use each stand for several memory channels. The plan decides that.
+    pub are_channels_joined: bool,
     /// The bytes per second that each memory module can move. It is empty if any one's is unknown.
     module_rates: Vec<f64>,
 }
@@ -27,16 +29,20 @@ impl Ratings {
                 highest_kilohertz.max(files.value::<u32>(&path).filter(|it| *it > 0));
         }
         Ratings {
+            are_channels_joined: false,
             highest_hertz: highest_kilohertz.map(|it| f64::from(it) * 1e3).or(host.tsc_hz),
             module_rates: module_rates(&files.read(MEMORY_MODULES).unwrap_or_default())
                 .unwrap_or_default(),
         }
     }
 
-    /// The most bytes per second that the modules can move over this many channels. Modules that
-    /// share a channel take turns on it.
+    /// The most bytes per second that the modules can move, given how many channels are counted.
+    /// Modules that share a channel take turns on it.
     pub fn memory_bandwidth(&self, channels: f64) -> Option<f64> {
         let modules = self.module_rates.len() as f64;
+        if self.are_channels_joined && modules > channels {
+            return None;
+        }
         let rate = self.module_rates.iter().sum::<f64>() * (channels / modules).min(1.0);
         (rate > 0.0).then_some(rate)
     }
@@ -106,5 +112,11 @@ mod tests {
             assert_eq!(ratings(&[("DDR5", "4800"), other]).memory_bandwidth(2.0), None);
         }
         assert_eq!(ratings(&[]).memory_bandwidth(2.0), None);
+    }
+
+    #[test]
+    fn counters_that_join_channels_do_not_say_whether_modules_share_one() {
+        let joined = Ratings { are_channels_joined: true, ..ratings(&[("DDR4", "3200"); 2]) };
+        assert_eq!([joined.memory_bandwidth(1.0), joined.memory_bandwidth(2.0)], [None, Some(51.2e9)]);
     }
 }
