@@ -7,7 +7,8 @@ match:
 counters:
   cpu: 4
 
-# By Intel's product pages, these have one AVX-512 unit. Gold 5122 and 5222 have two.
+# These have one AVX-512 unit, by the vpu-count project's list from Intel's product pages. Gold 5122
+# and 5222 have two.
 peak_flops_by_brand:
   Bronze 3: 16
   Silver 4: 16

@@ -37,6 +37,8 @@ pub struct Host {
     pub tsc_hz: Option<f64>,
     pub simulated: bool,
     pub kernel: Option<KernelVersion>,
+    /// Whether the firmware names a hypervisor. It is asked only where there is no CPUID.
+    pub has_guest_firmware: bool,
     /// The online CPUs, in order.
     pub cpus: Vec<Cpu>,
     /// The CPUs that `isolcpus` or `nohz_full` set aside.
@@ -62,6 +64,7 @@ impl Host {
             tsc_hz: platform.tsc_hz,
             simulated: platform.simulated,
             kernel: KernelVersion::read(files),
+            has_guest_firmware: platform.cpuid.leaves.is_empty() && has_guest_firmware(files),
             isolated: cpu_list(files, "isolated")
                 .union(&cpu_list(files, "nohz_full"))
                 .copied()
@@ -100,9 +103,22 @@ impl Host {
         readers
     }
 
-    /// Whether CPUID says that this is a virtual machine.
+    /// Whether CPUID or the firmware says that this is a virtual machine.
     pub fn is_guest(&self) -> bool {
-        self.cpuid.decoder().get_feature_info().is_some_and(|features| features.has_hypervisor())
+        let features = self.cpuid.decoder().get_feature_info();
+        self.has_guest_firmware || features.is_some_and(|features| features.has_hypervisor())
+    }
+}
+
+/// Whether the DMI tables are those of a common hypervisor or cloud. Arm has no flag for a guest.
+fn has_guest_firmware(files: &dyn Files) -> bool {
+    let vendor = files.read("/sys/class/dmi/id/sys_vendor").unwrap_or_default();
+    let product = files.read("/sys/class/dmi/id/product_name").unwrap_or_default();
+    match vendor.trim() {
+        "QEMU" => true,
+        // EC2's product is the instance type, such as `c8g.large` or `c8g.metal-24xl`.
+        "Amazon EC2" => !product.contains("metal"),
+        _ => product.contains("Virtual Machine") || product.contains("KVM"),
     }
 }
 

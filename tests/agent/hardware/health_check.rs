@@ -50,3 +50,21 @@ fn a_guest_is_told_to_load_no_module_and_bare_metal_is() {
     }
     assert!(stdout(&["probe", "--simulate", "strix-halo"]).contains("modprobe amd-uncore"));
 }
+
+#[test]
+fn an_arm_guest_is_known_by_its_firmware() {
+    let scratch = Scratch::new();
+    for (vendor, product, is_guest) in [
+        ("Amazon EC2", "c8g.large", true),
+        ("Amazon EC2", "c8g.metal-24xl", false),
+        ("Microsoft Corporation", "Virtual Machine", true),
+        ("Supermicro", "Super Server", false),
+    ] {
+        let machine = format!(
+            "extends: [cobalt]\ncpu: {{midr: 0x410fd4f0}}\nfiles:\n  \
+             /sys/class/dmi/id/sys_vendor: {vendor}\n  /sys/class/dmi/id/product_name: {product}"
+        );
+        let report = stdout(&["probe", "--simulate", &scratch.write("machine", machine)]);
+        assert_eq!(report.contains("modprobe"), !is_guest, "{product}: {report}");
+    }
+}
