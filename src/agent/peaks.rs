@@ -1,8 +1,8 @@
 //! The ceilings of the node's roofline, which each record keeps.
 
+use crate::hardware::catalog::profile::Profile;
 use crate::hardware::host::Host;
 use crate::hardware::host::ratings::Ratings;
-use crate::hardware::catalog::profile::Profile;
 use crate::hardware::plan::Plan;
 use crate::model::Family;
 use crate::model::measurement::MEMORY_IO;

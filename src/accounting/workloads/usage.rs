@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::parts::PartUsage;
 use super::claims::own_cpus;
+use super::parts::PartUsage;
 use super::round;
 use crate::accounting::shares::{CoverageMap, Item, Share, WeightedCpu};
 use crate::model::cpu_list::CpuList;

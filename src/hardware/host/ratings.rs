@@ -117,6 +117,9 @@ mod tests {
     #[test]
     fn counters_that_join_channels_do_not_say_whether_modules_share_one() {
         let joined = Ratings { are_channels_joined: true, ..ratings(&[("DDR4", "3200"); 2]) };
-        assert_eq!([joined.memory_bandwidth(1.0), joined.memory_bandwidth(2.0)], [None, Some(51.2e9)]);
+        assert_eq!(
+            [joined.memory_bandwidth(1.0), joined.memory_bandwidth(2.0)],
+            [None, Some(51.2e9)]
+        );
     }
 }
