@@ -69,7 +69,9 @@ def test_cgroup_v2_in_the_vm(slurm, binary, tmp_path):
             mkdir init.scope system.slice
             echo 1 >init.scope/cgroup.procs
             echo 0 >init.scope/cgroup.procs
-            echo +cpu +cpuset +memory >system.slice/cgroup.subtree_control
+            # Slurm 22.05 overlooks the last controller in the list, which must not be memory.
+            echo +pids >cgroup.subtree_control
+            echo +cpu +cpuset +memory +pids >system.slice/cgroup.subtree_control
             for place in dev proc sys; do mount -o rbind /$place /host/$place; done
             chroot /host {arguments}
             """,

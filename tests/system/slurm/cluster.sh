@@ -45,7 +45,6 @@ SlurmdSpoolDir=/run/slurm/spool
 MessageTimeout=100
 BatchStartTimeout=100
 MpiDefault=none
-AuthInfo=cred_expire=20
 MailProg=/usr/bin/true
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
@@ -108,6 +107,8 @@ rm agent.log
 start_agent
 eventually grep listening agent.log
 scontrol requeue 5
+# slurmd refuses a job that returns within the second in which it was killed.
+sleep 2
 eventually scontrol update JobId=5 StartTime=now
 eventually queue_is_empty
 hwc-exporter jobs >&2
