@@ -32,6 +32,7 @@ fn a_pod_owns_the_cpus_that_were_set_aside_for_its_containers() {
         start(&mut bench, &format!("kubepods/burstable/{OTHER_POD}/web"), "1", "max 100000");
         let record = record_after_unswitched_second(bench, "kubepods");
         assert_eq!((record.total("flops"), record.total("cpu_seconds")), (Some(100.0), Some(1.0)));
+        assert_eq!(record.allocated_cpus, Some(1));
         assert_eq!((record.cpus.as_deref(), record.allocated_cpus), (Some("0"), Some(1)));
     }
 }
