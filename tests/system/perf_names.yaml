@@ -187,7 +187,7 @@ profiles:
     machine: broadwell
     events:
       <<: *haswell
-      flops: [*narrow, *merged]
+      flops: [*narrow]
       l2_cache: ["l2_rqsts.{references,miss}"]
   intel-skylake-server:
     machine: cascade-lake
