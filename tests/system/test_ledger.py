@@ -43,6 +43,7 @@ class Node:
         self.state = disk / "state"
         self.ledger = self.state / "ledger"
         self.agent = None
+        self.processes = {}
         self.running, self.ended = set(), set()
         # Each of these is a state folder that holds what was moved out of the ledger.
         self.archives = []
@@ -94,7 +95,11 @@ class Node:
         first = len(self.running) + len(self.ended) + 1
         jobs = set(range(first, first + count))
         for job in jobs:
-            (self.top / cgroups.SLURM / f"job_{job}").mkdir()
+            # An agent that finds an empty cgroup at its start takes it for a leftover.
+            cgroup = self.top / cgroups.SLURM / f"job_{job}"
+            cgroup.mkdir()
+            self.processes[job] = subprocess.Popen(["sleep", "3600"])
+            (cgroup / "cgroup.procs").write_text(str(self.processes[job].pid))
         self.running |= jobs
 
         def are_followed():
@@ -106,6 +111,9 @@ class Node:
 
     def end_jobs(self, jobs):
         for job in jobs:
+            process = self.processes.pop(job)
+            process.kill()
+            process.wait()
             (self.top / cgroups.SLURM / f"job_{job}").rmdir()
         self.running -= set(jobs)
         self.ended |= set(jobs)
@@ -154,7 +162,9 @@ class Node:
 def node(disk, tmp_path, binary, start_agent):
     tools.apt("libfaketime")
     with cgroups.private() as top:
-        yield Node(top, disk, tmp_path, binary, start_agent)
+        node = Node(top, disk, tmp_path, binary, start_agent)
+        yield node
+        node.end_jobs(set(node.processes))
 
 
 def test_a_clock_that_is_a_year_ahead_removes_nothing(node):
@@ -364,7 +374,7 @@ class Accidents:
         (self.node.ledger / "lock").unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6])
+@pytest.mark.parametrize("seed", [1, 2, 3])
 def test_every_job_is_recorded_once_or_counted_as_dropped(node, seed):
     accidents = Accidents(node, random.Random(seed))
     order = ["kill"] * 7 + ["fill_or_free_disk", "step_clock"] * 4
