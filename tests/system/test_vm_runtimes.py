@@ -32,6 +32,8 @@ lxc.namespace.clone = mnt pid uts
 lxc.apparmor.profile = unchanged
 lxc.console.path = none
 lxc.autodev = 0
+lxc.rootfs.path = dir:/
+lxc.mount.auto = proc
 """
 # The guest has no network, and no way to tell its clock rate.
 NOMAD_CONFIG = """
