@@ -15,6 +15,8 @@ pub struct Measurement {
 pub const MEMORY_IO: &str = "memory_io";
 /// Estimated DRAM traffic, which is planned only on sockets without [`MEMORY_IO`].
 pub const MEMORY_ESTIMATE: &str = "memory_estimate";
+/// The name in `measurements.enable` that keeps the estimate even where traffic is measured.
+pub const ESTIMATE_BESIDE_MEASURED: &str = "estimate_beside_measured";
 /// The weight for sharing memory traffic, which is planned only while workloads are followed.
 pub const MEMORY_FILLS: &str = "memory_fills";
 /// The kernel's own events, which need no PMU.

@@ -10,7 +10,7 @@ use crate::hardware::host::inventory::Inventory;
 use crate::hardware::host::{Host, Identity, isa};
 use crate::hardware::plan::{Input, Outcome, Plan, descriptors};
 use crate::model::Cause;
-use crate::model::quantity::Quantity;
+use crate::model::quantity::{Quantity, SCALAR_FLOPS};
 use crate::sources::amd_gpu;
 
 /// Everything that `probe` says.
@@ -220,7 +220,8 @@ fn events(host: &Host, plan: &Plan) -> Vec<Event> {
     let mut events = BTreeSet::new();
     for group in &plan.groups {
         let Some(pmu_group) = group.device.pmu_group() else { continue };
-        for feed in &group.feeds {
+        // Scalar FLOPs are a second sum of events that `flops` lists already.
+        for feed in group.feeds.iter().filter(|feed| *feed.source.measurement != *SCALAR_FLOPS) {
             for (input, _) in &feed.weights {
                 let Input::Value(index) = input else { continue };
                 let encoding = pmu_group.events[*index];

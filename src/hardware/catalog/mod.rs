@@ -16,7 +16,9 @@ use tracing::warn;
 use crate::config::outline::Outline;
 use crate::config::{Config, Measurements, yaml};
 use crate::hardware::host::Identity;
-use crate::model::measurement::{GPU, MEASUREMENTS, POWER_LIMIT, THROTTLE_TIME};
+use crate::model::measurement::{
+    ESTIMATE_BESIDE_MEASURED, GPU, MEASUREMENTS, POWER_LIMIT, THROTTLE_TIME,
+};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/profiles");
 const SITE_FOLDER: &str = "/etc/hwc-exporter/profiles";
@@ -162,6 +164,7 @@ impl Catalog {
         measurements.extend(MEASUREMENTS.iter().map(|measurement| measurement.name));
         // A source's `opt_in` name can be enabled, but not disabled.
         let mut with_opt_ins = measurements.clone();
+        with_opt_ins.insert(ESTIMATE_BESIDE_MEASURED);
         for profile in &self.profiles {
             for source in profile.measurements.values().flatten() {
                 with_opt_ins.extend(source.opt_in.as_deref());

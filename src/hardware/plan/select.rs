@@ -10,7 +10,8 @@ use crate::config::event::CustomEvent;
 use crate::hardware::catalog::profile::{Source, Term};
 use crate::hardware::host::Pmu;
 use crate::model::measurement::{
-    CGROUP_SAMPLING, ESSENTIAL, MEASUREMENTS, MEMORY_ESTIMATE, MEMORY_FILLS, MEMORY_IO,
+    CGROUP_SAMPLING, ESSENTIAL, ESTIMATE_BESIDE_MEASURED, MEASUREMENTS, MEMORY_ESTIMATE,
+    MEMORY_FILLS, MEMORY_IO,
 };
 use crate::model::{Cause, Cpu, Family, Reason};
 
@@ -189,7 +190,10 @@ impl<'a> Planner<'a> {
     fn cause_to_skip(&self, wanted: &Wanted, socket: u32) -> Option<Cause> {
         if self.request.config.measurements.disables(&wanted.name) {
             Some(Cause::new(Reason::Disabled, "the config disables it"))
-        } else if *wanted.name == *MEMORY_ESTIMATE && self.measures_memory_traffic(socket) {
+        } else if *wanted.name == *MEMORY_ESTIMATE
+            && !self.request.config.measurements.enables(ESTIMATE_BESIDE_MEASURED)
+            && self.measures_memory_traffic(socket)
+        {
             Some(Cause::new(Reason::NotNeeded, "memory traffic is measured"))
         } else if wanted.sources.is_empty() {
             let detail = format!("the {} profile has no source for it", self.request.profile.name);

@@ -198,6 +198,14 @@ fn a_pause_leaves_only_free_running_counters_and_moves_the_sampling_to_software(
 }
 
 #[test]
+fn the_estimate_can_be_kept_where_traffic_is_measured() {
+    let enabled = "measurements: {enable: [estimate_beside_measured]}";
+    let plan = Case::new("granite-ridge", enabled).plan();
+    assert_eq!(plan.status("memory_io"), ["amd_umc ok"]);
+    assert!(plan.status("memory_estimate")[0].ends_with(" ok"));
+}
+
+#[test]
 fn short_of_descriptors_the_plan_keeps_what_fits_and_names_the_need() {
     let mut case = Case::new("turin-768", "");
     let needed = case.plan().descriptors();
