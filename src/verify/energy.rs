@@ -9,7 +9,7 @@ use super::checks::Check;
 use super::judge::{Finding, Verdict};
 use super::kernel::{Kernel, Run, pin_to, widest_arithmetic};
 use super::observation::Snapshots;
-use crate::model::{Family, Sample, Snapshot, Value};
+use crate::model::{Family, Measured, Sample, Snapshot, Value};
 
 /// A meter that follows the load rises by at least this share when a whole idle socket gets busy.
 const MIN_RISE: f64 = 0.05;
@@ -54,17 +54,17 @@ impl Power {
     /// Returns `None` if the package's energy is absent from any of the snapshots.
     pub fn observe(snapshots: &Snapshots, check: &Check) -> Option<Power> {
         let Snapshots { baseline, before, after } = snapshots;
-        let idle_seconds = before.taken.duration_since(baseline.taken).ok()?.as_secs_f64();
-        let loaded_seconds = after.taken.duration_since(before.taken).ok()?.as_secs_f64();
-        let growth = snapshots.counted_growth(check)?;
+        let joules = snapshots.counted_growth(check)?.total;
+        let idle = package_energy(baseline, before, check);
+        let loaded = package_energy(before, after, check);
 
         let active_seconds = socket_sum(before, Family::ActiveSeconds, check)
             - socket_sum(baseline, Family::ActiveSeconds, check);
-        let added_cpus = check.load_cpus.len() as f64 - active_seconds / idle_seconds;
+        let added_cpus = check.load_cpus.len() as f64 - active_seconds / idle.coverage.total();
         Some(Power {
-            idle_watts: growth.background / loaded_seconds,
-            loaded_watts: growth.total / loaded_seconds,
-            joules: growth.total,
+            idle_watts: idle.rate()?,
+            loaded_watts: loaded.rate()?,
+            joules,
             limit_watts: limit_watts(after, check),
             added_load: added_cpus / socket_sum(after, Family::OnlineCpus, check),
         })
@@ -100,6 +100,27 @@ impl Power {
             ..Finding::not_measurable(check, Some(rounds), reason)
         }
     }
+}
+
+/// The package's energy between two snapshots, with the time between the meter's own two reads.
+fn package_energy(earlier: &Snapshot, later: &Snapshot, check: &Check) -> Measured {
+    let mut gained = Measured::default();
+    for (snapshot, sign) in [(later, 1.0), (earlier, -1.0)] {
+        for sample in on_socket(snapshot, Family::Energy, check) {
+            if sample.series.label("domain") == Some("package") {
+                gained.amount += sign * number(sample);
+            }
+        }
+        for sample in on_socket(snapshot, Family::Coverage, check) {
+            let series = &sample.series;
+            if series.label("measurement") == Some("package_energy")
+                && series.label("state") != Some("missed")
+            {
+                gained.coverage.counted += sign * number(sample);
+            }
+        }
+    }
+    gained
 }
 
 /// The highest limit on the package's mean power. So short a load may use the short-term one, while

@@ -59,7 +59,8 @@ impl Node {
         let collector = Collector::new();
         let config = NamedTempFile::new().unwrap();
         // Histograms need a sampling interval of at most a second.
-        let otlp = format!("otlp: {{endpoint: '{}', interval: 1s}}", collector.url());
+        // A push waits for its answer until all other nodes have had their turns.
+        let otlp = format!("otlp: {{endpoint: '{}', interval: 1s, timeout: 5m}}", collector.url());
         fs::write(&config, format!("sampling: {{interval: 1s}}\n{otlp}\n{settings}")).unwrap();
         let agent = Agent::spawn(command().args(flags).arg("--config").arg(config.path()));
         Node { agent, collector }
