@@ -234,22 +234,27 @@ tests:
     input_series:
       - { series: 'hwc_host_info{instance="a", vendor="v", family="1", model="1"}', values: 1x40 }
       - { series: 'hwc_online_cpus{instance="a", socket="0"}', values: 1x40 }
+      - { series: 'hwc_coverage_seconds_total{instance="a", socket="0", measurement="active_time", state="counted"}', values: 0+60x40 }
       - { series: 'hwc_cpu_cycles_total{instance="a", socket="0"}', values: 0+180e9x40 }
       - { series: 'hwc_cpu_active_seconds_total{instance="a", socket="0"}', values: 0+60x40 }
       - { series: 'hwc_host_info{instance="b", vendor="v", family="1", model="1"}', values: 1x40 }
       - { series: 'hwc_online_cpus{instance="b", socket="0"}', values: 1x40 }
+      - { series: 'hwc_coverage_seconds_total{instance="b", socket="0", measurement="active_time", state="counted"}', values: 0+60x40 }
       - { series: 'hwc_cpu_cycles_total{instance="b", socket="0"}', values: 0+180e9x40 }
       - { series: 'hwc_cpu_active_seconds_total{instance="b", socket="0"}', values: 0+60x40 }
       - { series: 'hwc_host_info{instance="slow", vendor="v", family="1", model="1"}', values: 1x40 }
       - { series: 'hwc_online_cpus{instance="slow", socket="0"}', values: 1x40 }
+      - { series: 'hwc_coverage_seconds_total{instance="slow", socket="0", measurement="active_time", state="counted"}', values: 0+60x40 }
       - { series: 'hwc_cpu_cycles_total{instance="slow", socket="0"}', values: 0+90e9x40 }
       - { series: 'hwc_cpu_active_seconds_total{instance="slow", socket="0"}', values: 0+60x40 }
       - { series: 'hwc_host_info{instance="idle", vendor="v", family="1", model="1"}', values: 1x40 }
       - { series: 'hwc_online_cpus{instance="idle", socket="0"}', values: 1x40 }
+      - { series: 'hwc_coverage_seconds_total{instance="idle", socket="0", measurement="active_time", state="counted"}', values: 0+60x40 }
       - { series: 'hwc_cpu_cycles_total{instance="idle", socket="0"}', values: 0+6e9x40 }
       - { series: 'hwc_cpu_active_seconds_total{instance="idle", socket="0"}', values: 0+6x40 }
       - { series: 'hwc_host_info{instance="other-model", vendor="v", family="1", model="2"}', values: 1x40 }
       - { series: 'hwc_online_cpus{instance="other-model", socket="0"}', values: 1x40 }
+      - { series: 'hwc_coverage_seconds_total{instance="other-model", socket="0", measurement="active_time", state="counted"}', values: 0+60x40 }
       - { series: 'hwc_cpu_cycles_total{instance="other-model", socket="0"}', values: 0+90e9x40 }
       - { series: 'hwc_cpu_active_seconds_total{instance="other-model", socket="0"}', values: 0+60x40 }
     alert_rule_test:

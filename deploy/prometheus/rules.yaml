@@ -38,7 +38,10 @@ groups:
             max by (job, instance, vendor, family, model) (hwc_host_info)
           and on (job, instance) (
             sum by (job, instance) (rate(hwc_cpu_active_seconds_total[5m]))
-            / sum by (job, instance) (hwc_online_cpus) > 0.4
+            / sum by (job, instance) (
+              hwc_online_cpus * on (job, instance, socket)
+              sum by (job, instance, socket) (rate(hwc_coverage_seconds_total{measurement="active_time"}[5m]))
+            ) > 0.4
           )
       # Arithmetic intensity, from measured traffic only.
       - record: instance:hwc_flops_per_byte:ratio_rate5m

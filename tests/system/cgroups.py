@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import harness
 
@@ -54,3 +55,8 @@ def running(cgroup: Path, *words: str | Path) -> Iterator["subprocess.Popen[byte
 def cpu_seconds(cgroup: Path) -> float:
     """The scheduler's own account."""
     return int((cgroup / "cpu.stat").read_text().split()[1]) / 1e6
+
+
+def missed_seconds(record: dict[str, Any]) -> float:
+    """The time for which a record says that it followed its workload but lost the samples."""
+    return float(record["measurements"].get("cpu_time", {}).get("missed_seconds", 0))

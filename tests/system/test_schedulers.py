@@ -101,7 +101,7 @@ def test_a_job_is_billed_and_its_hooks_name_it(name, binary, start_agent, wait_f
     expected = {"kind": scheduler} | names | case["record"]
     assert {key: record[key] for key in expected} == expected
     # Unlike the kernel's account, samples include the time that a busy hypervisor took away.
-    assert 0.95 * seconds < record["cpu_seconds"] < 1.9 * seconds
+    assert 0.95 * seconds - cgroups.missed_seconds(record) < record["cpu_seconds"] < 1.9 * seconds
 
 
 @pytest.mark.parametrize("scheduler", ["pbs", "lsf", "gridengine"])

@@ -73,7 +73,9 @@ def test_x86_kernels_do_what_verify_expects(binary):
     command, environment = [binary, "verify", "--json"], harness.clean_environment()
     done = subprocess.run(command, capture_output=True, env=environment, check=False)
     findings = [json.loads(line) for line in done.stdout.splitlines()]
-    counted = [finding for finding in findings if finding["measurement"] != "memory_io"]
+    counted = [it for it in findings if it["measurement"] in ("flops", "instructions")]
+    # The jobs in cgroups run one of the same kernels, and only where FLOPs are counted.
+    counted = [it for it in counted if it["kernel"] != "arithmetic in a cgroup"]
     assert len(counted) >= 5
     for finding in counted:
         per_round = kernels[finding["kernel"]][finding["measurement"]]

@@ -74,9 +74,15 @@ def node(tmp_path, binary, start_agent, wait_for):
         yield Node(top, tmp_path, binary, start_agent, wait_for)
 
 
-def about(seconds):
-    """The scheduler leaves out time that a hypervisor or an interrupt took; perf does not."""
-    return pytest.approx(seconds * 1.1, rel=0.15, abs=0.03)
+def has_cpu_seconds(record, seconds):
+    """Whether a record has about this much of the scheduler's CPU time, or admits to missing it.
+
+    The scheduler leaves out time that a hypervisor or an interrupt took; perf does not. And some
+    kernels write no sample for a few switches, which makes their time missed.
+    """
+    margin = max(0.165 * seconds, 0.03)
+    least = 1.1 * seconds - margin - cgroups.missed_seconds(record)
+    return least <= (record["cpu_seconds"] or 0) <= 1.1 * seconds + margin
 
 
 # In its own cgroup namespace the agent samples only cgroup switches, as on a machine with systemd.
@@ -118,7 +124,7 @@ def test_a_short_job_between_scrapes_is_counted_whole(node):
     agent = node.start(sampling={"interval": "1m"})
     seconds = node.run_job(7, work(0.3))
     record = node.record(7)
-    assert record["cpu_seconds"] == about(seconds)
+    assert has_cpu_seconds(record, seconds), record
     assert record["measured_fraction"]["cpu_seconds"] > 0.5 and not record["partial"]
     assert agent.scrape().sum(CPU_SECONDS, workload="7") == pytest.approx(record["cpu_seconds"])
 
@@ -180,7 +186,7 @@ def test_a_job_pays_for_cgroups_that_no_path_names(node, names, is_there_at_star
         tools.run(*cgroups.command(inner, *work(0.5)))
         agent.scrape()
         seconds = cgroups.cpu_seconds(node.job(1))
-    assert node.record(1)["cpu_seconds"] == about(seconds)
+    assert has_cpu_seconds(node.record(1), seconds)
     assert "cannot watch" not in agent.log()
 
 
@@ -224,7 +230,7 @@ def test_units_in_a_system_container_are_billed_to_it_and_not_to_the_hosts(node)
     for workload, folder in folders.items():
         seconds = cgroups.cpu_seconds(node.top / folder)
         cgroups.remove(node.top / folder.split("/")[0])
-        assert node.record(workload)["cpu_seconds"] == about(seconds)
+        assert has_cpu_seconds(node.record(workload), seconds)
 
 
 def test_a_pod_is_named_from_its_log_folder_and_the_name_stays_text(node):
@@ -248,8 +254,7 @@ def test_kill_9_loses_at_most_an_interval_and_duplicates_nothing(node):
     first = cgroups.cpu_seconds(node.job(1))
 
     def checkpointed():
-        seconds = [record["cpu_seconds"] for record in node.records("--running")]
-        return seconds == [about(first)] * 2
+        return [has_cpu_seconds(it, first) for it in node.records("--running")] == [True, True]
 
     node.wait_for("a checkpoint", checkpointed)
     for _ in range(2):
@@ -259,8 +264,8 @@ def test_kill_9_loses_at_most_an_interval_and_duplicates_nothing(node):
         agent = node.start(sampling={"interval": "1s"})
     total = node.run_job(1, work(0.3))
     continued, closed = node.record(1), node.record(2)
-    assert (continued["cpu_seconds"], continued["partial"]) == (about(total), False)
-    assert (closed["cpu_seconds"], closed["partial"]) == (about(first), True)
+    assert has_cpu_seconds(continued, total) and not continued["partial"], continued
+    assert has_cpu_seconds(closed, first) and closed["partial"], closed
     assert continued["measured_fraction"]["cpu_seconds"] < 1
     assert len((node.state / "ledger/00000001.jsonl").read_text().splitlines()) == 2
 
@@ -297,7 +302,7 @@ def test_a_prolog_outlasts_kill_9_and_an_epilog_ends_a_job_whose_cgroup_stays(no
     hook("epilog")
     record = node.record(1)
     assert (record["account"], record["partial"]) == ("physics", False)
-    assert record["cpu_seconds"] == about(cgroups.cpu_seconds(node.job(1)))
+    assert has_cpu_seconds(record, cgroups.cpu_seconds(node.job(1))), record
     # The next agent does not take what was left behind for another job.
     agent.stop()
     node.start().stop()
@@ -350,9 +355,9 @@ def test_ten_thousand_cgroups_come_and_go(node):
 
     node.record(1)
     seconds = node.run_job(2, work(0.2))
-    assert node.record(2)["cpu_seconds"] == about(seconds)
+    assert has_cpu_seconds(node.record(2), seconds)
     scrape = agent.scrape()
-    assert scrape.sum(CPU_SECONDS, workload="2") == about(seconds)
+    assert scrape.sum(CPU_SECONDS, workload="2") == pytest.approx(node.record(2)["cpu_seconds"])
     assert scrape.sum("hwc_workload_info") <= 1000
     assert watches() == 3
     ids = [record["workload"] for record in node.records()]

@@ -10,6 +10,7 @@ use crate::hardware::host::inventory::Inventory;
 use crate::hardware::host::{Host, Identity, isa};
 use crate::hardware::plan::{Input, Outcome, Plan, descriptors};
 use crate::model::Cause;
+use crate::model::measurement::MEMORY_IO;
 use crate::model::quantity::{Quantity, SCALAR_FLOPS};
 use crate::sources::amd_gpu;
 
@@ -49,7 +50,8 @@ pub struct Machine {
     pub gpus: Vec<amd_gpu::Description>,
     pub descriptors: usize,
     pub descriptor_limit_needed: usize,
-    /// The series of a scrape, without those of workloads, GPUs and histograms.
+    /// The series of a scrape, without histograms and without those that the plan does not
+    /// decide: workloads, GPUs, throttle times and power limits.
     pub series: usize,
     pub ring_buffer_bytes: usize,
     pub problems: Vec<String>,
@@ -245,12 +247,15 @@ fn events(host: &Host, plan: &Plan) -> Vec<Event> {
     events.into_iter().collect()
 }
 
-/// How many series a scrape will have, without those of workloads, GPUs and histograms.
+/// How many series a scrape will have, without histograms and without those that the plan does not
+/// decide: workloads, GPUs, throttle times and power limits.
 fn count_series(plan: &Plan) -> usize {
     // Coverage is counted, scaled or missed.
     const COVERAGE_STATES: usize = 3;
-    // GPUs have a status even where there is none.
-    const GPU_STATUSES: usize = 1;
+    // Memory channels are active or silent.
+    const CHANNEL_STATES: usize = 2;
+    // GPUs, throttle times and power limits each have a status even where there is none.
+    const UNPLANNED_STATUSES: usize = 3;
 
     let mut totals = BTreeSet::new();
     for group in &plan.groups {
@@ -268,5 +273,8 @@ fn count_series(plan: &Plan) -> usize {
         }
     }
     let coverage = COVERAGE_STATES * covered.len();
-    totals.len() + rates + statuses.len() + GPU_STATUSES + coverage + plan.constants.len()
+    let with_traffic =
+        plan.outcomes.iter().filter(|it| *it.measurement == *MEMORY_IO && it.is_ok());
+    let gauges = plan.constants.len() + CHANNEL_STATES * with_traffic.count();
+    totals.len() + rates + statuses.len() + UNPLANNED_STATUSES + coverage + gauges
 }
