@@ -96,7 +96,8 @@ eventually queue_is_empty
 
 # The agent is killed in the first attempt of job 5, which has the node and its counters to itself.
 # shellcheck disable=SC2016 # The job expands this.
-submit --exclusive --comment counters --requeue --wrap 'touch begun; [ "$SLURM_RESTART_COUNT" ] || sleep 300'
+submit --exclusive --comment counters --requeue \
+    --wrap 'touch begun; sleep 1; [ "$SLURM_RESTART_COUNT" ] || sleep 300'
 eventually test -e /run/home/begun
 ls /var/lib/hwc-exporter/holds >holds
 is_checkpointed() { [[ $(hwc-exporter jobs --running --json 5) ]]; }
@@ -107,8 +108,11 @@ rm agent.log
 start_agent
 eventually grep listening agent.log
 scontrol requeue 5
-# slurmd refuses a job that returns within the second in which it was killed.
-sleep 2
+# The job returns only after its first attempt is over, and a few seconds later, because slurmd
+# refuses a job that returns within the second in which it was killed.
+is_pending() { [[ $(squeue --noheader --jobs 5 --format %T) == PENDING ]]; }
+eventually is_pending
+sleep 3
 eventually scontrol update JobId=5 StartTime=now
 eventually queue_is_empty
 hwc-exporter jobs >&2
